@@ -1,0 +1,67 @@
+"""The time, cores and progress reporting that a piece of work is given."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from svmcore import resources
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a job stands: the stage's name, and the share of the whole job that is done."""
+
+    stage: str
+    fraction: float
+
+
+class Control:
+    """A deadline, a thread count and a progress callback. The callback may raise to abort the work."""
+
+    def __init__(
+        self,
+        max_time: float | None = None,
+        progress: Callable[[Progress], object] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.deadline = math.inf if max_time is None else time.monotonic() + max_time
+        self.n_jobs = n_jobs if n_jobs and n_jobs > 0 else max(1, resources.cores() + 1 + (n_jobs or -1))
+        self.memory_share = 1.0
+        self._progress = progress
+        self._stage = "fit"
+        self._start, self._span = 0.0, 1.0
+        self._aborted = [False]
+
+    def remaining(self) -> float:
+        return 0.0 if self._aborted[0] else max(0.0, self.deadline - time.monotonic())
+
+    def expired(self) -> bool:
+        return self.remaining() == 0.0
+
+    def abort(self) -> None:
+        """Expire this control and all that share its root, so that other threads stop too."""
+        self._aborted[0] = True
+
+    def report(self, fraction: float) -> None:
+        """Say that `fraction` of this piece of work is done."""
+        if self._progress is not None:
+            self._progress(Progress(self._stage, self._start + self._span * min(1.0, max(0.0, fraction))))
+
+    def part(
+        self, stage: str | None, start: float, end: float, max_time: float | None = None, n_jobs: int | None = None
+    ) -> "Control":
+        """The control for a sub-task that takes this work from `start` to `end`.
+
+        A part with fewer threads is taken to run beside others, so its share of the cache shrinks in step.
+        """
+        child = copy.copy(self)
+        child._stage = stage or self._stage
+        child._start, child._span = self._start + self._span * start, self._span * (end - start)
+        if max_time is not None:
+            child.deadline = min(self.deadline, time.monotonic() + max_time)
+        if n_jobs is not None:
+            child.n_jobs = n_jobs
+            child.memory_share *= min(1.0, n_jobs / self.n_jobs)
+        return child
