@@ -1,0 +1,53 @@
+"""What the registry and the job queue raise. Each carries the HTTP status that stands for it."""
+
+
+class ServiceError(Exception):
+    """The message says what is wrong and what to do. `retry_after` is in seconds, where trying again can help."""
+
+    status = 503
+    retry_after: int | None = None
+
+
+class NotFound(ServiceError):
+    """No such model, version, alias or job."""
+
+    status = 404
+
+
+class Conflict(ServiceError):
+    """The request is well formed, but the present state forbids it."""
+
+    status = 409
+
+
+class ReadOnly(Conflict):
+    """The store does not take writes from this process."""
+
+
+class Damaged(Conflict):
+    """A stored file or record is missing, altered or of an unknown format."""
+
+
+class Invalid(ServiceError):
+    """A name or value that cannot be used."""
+
+    status = 422
+
+
+class QueueFull(ServiceError):
+    """Too many jobs are waiting."""
+
+    status = 429
+    retry_after = 30
+
+
+class Unavailable(ServiceError):
+    """The database or the store cannot be reached."""
+
+    retry_after = 5
+
+
+class StorageFull(ServiceError):
+    """The disk has no room."""
+
+    status = 507

@@ -1,0 +1,72 @@
+"""A training job as its user sees it, and the records of it that the queue stores."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from svmcore.report import Report
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ENDED = ("succeeded", "failed", "cancelled")
+
+
+class JobProgress(BaseModel):
+    stage: str
+    fraction: float = Field(description="The share of the whole job that is done, from 0 to 1.")
+
+
+class Job(BaseModel):
+    id: str
+    model: str
+    status: Status
+    progress: JobProgress
+    created: datetime
+    started: datetime | None = None
+    finished: datetime | None = None
+    version: int | None = Field(default=None, description="The version that it published.")
+    live: bool | None = Field(default=None, description="Whether that version went live.")
+    report: Report | None = None
+    error: str | None = Field(default=None, description="Why it failed.")
+    warnings: list[str] = []
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+
+@dataclass(frozen=True)
+class QueueStats:
+    """The queue now. `durations` holds the running time in seconds of each retained job, by how it ended."""
+
+    queued: int
+    running: int
+    workers: int
+    durations: dict[str, list[float]]
+
+
+class Request(BaseModel):
+    """What a job is to do. A queued one must run in all later releases, hence the format number."""
+
+    format: Literal[1] = 1
+    model: str
+    ticket: str = Field(pattern=r"^[0-9a-f]{32}$", description="Names the upload, and publishes at most one version.")
+    file_name: str | None = Field(description='None if the upload is JSON: {"instances": ..., "targets": ...}.')
+    options: dict[str, Any]
+    promote: bool
+    fingerprint: str | None = Field(description="The hash of all the above and the data, under an idempotency key.")
+
+    @property
+    def upload(self) -> str:
+        return f"{self.ticket}.upload"
+
+
+class Outcome(BaseModel):
+    """How a job ended: with a version, or with an error."""
+
+    format: Literal[1] = 1
+    version: int | None = None
+    live: bool | None = None
+    report: Report | None = None
+    error: str | None = None

@@ -1,0 +1,20 @@
+"""Versions and aliases over a folder or a bucket, and the cache of loaded models."""
+
+from app.registry.cache import Loaded, ModelCache
+from app.registry.state import ALIAS_PATTERN, LATEST, LIVE, NAME_PATTERN, Event, ModelState, Version, check_name
+from app.registry.versions import Published, Registry
+
+__all__ = [
+    "ALIAS_PATTERN",
+    "LATEST",
+    "LIVE",
+    "NAME_PATTERN",
+    "Event",
+    "Loaded",
+    "ModelCache",
+    "ModelState",
+    "Published",
+    "Registry",
+    "Version",
+    "check_name",
+]

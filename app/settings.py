@@ -1,0 +1,80 @@
+"""Every setting, read from SVMSERVE_* environment variables."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+if TYPE_CHECKING:
+    from svmcore.data import Limits
+
+MIB = 2**20
+GIB = 2**30
+
+
+class Settings(BaseSettings):
+    """Sizes take a number of bytes or a unit, as in `64MiB`. An empty variable counts as unset."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SVMSERVE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    models: str = "models"
+    uploads: str = "var/uploads"
+    database_url: str = Field(default="sqlite:///var/jobs.sqlite", repr=False)
+
+    api_key: SecretStr | None = None
+    admin_key: SecretStr | None = None
+    auth: Literal["on", "off"] = "on"
+    root_path: str = ""
+    default_model: str | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    cache_bytes: ByteSize = ByteSize(2 * GIB)
+    refresh_seconds: PositiveFloat | None = None
+
+    max_body_bytes: ByteSize = ByteSize(32 * MIB)
+    max_upload_bytes: ByteSize = ByteSize(2 * GIB)
+    max_unpacked_bytes: ByteSize = ByteSize(8 * GIB)
+    max_rows: PositiveInt = 20_000_000
+    max_columns: PositiveInt = 20_000
+    max_classes: PositiveInt = 1_000
+    max_outputs: PositiveInt = 10_000_000
+    max_queue: PositiveInt = 100
+
+    job_max_time: PositiveFloat = 3600
+    job_grace_seconds: PositiveFloat = 120
+    job_memory_bytes: ByteSize | None = None
+    job_priority: Literal["idle", "normal"] = "idle"
+    job_retention_days: PositiveFloat = 30
+    worker_timeout: PositiveFloat = 15
+
+    @field_validator("models", "uploads")
+    @classmethod
+    def _folder_or_bucket(cls, location: str) -> str:
+        if "://" in location and not location.startswith("s3://"):
+            raise ValueError("expected a folder or s3://bucket/prefix")
+        return location
+
+    @field_validator("database_url")
+    @classmethod
+    def _sqlite_or_postgresql(cls, url: str) -> str:
+        if not url.startswith(("sqlite:///", "postgresql://", "postgres://")):
+            raise ValueError("expected sqlite:///path or postgresql://user:password@host/database")
+        return url
+
+    @field_validator("root_path")
+    @classmethod
+    def _one_leading_slash(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
+
+    @property
+    def trust_seconds(self) -> float:
+        """How long a server trusts what it read from the registry, and so how long a writer waits before it answers."""
+        return self.refresh_seconds or (2.0 if self.models.startswith("s3://") else 0.2)
+
+    def limits(self) -> "Limits":
+        """The limits on data, in the form that svmcore's readers take."""
+        from svmcore.data import Limits
+
+        return Limits(rows=self.max_rows, columns=self.max_columns, bytes=self.max_unpacked_bytes)
