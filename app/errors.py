@@ -28,6 +28,10 @@ class Damaged(Conflict):
     """A stored file or record is missing, altered or of an unknown format."""
 
 
+class Revoked(Conflict):
+    """The job was cancelled before it could publish."""
+
+
 class Invalid(ServiceError):
     """A name or value that cannot be used."""
 

@@ -1,5 +1,6 @@
 """Every setting, read from SVMSERVE_* environment variables."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
@@ -37,7 +38,7 @@ class Settings(BaseSettings):
     max_upload_bytes: ByteSize = ByteSize(2 * GIB)
     max_unpacked_bytes: ByteSize = ByteSize(8 * GIB)
     max_rows: PositiveInt = 20_000_000
-    max_columns: PositiveInt = 20_000
+    max_columns: PositiveInt = 100_000
     max_classes: PositiveInt = 1_000
     max_outputs: PositiveInt = 10_000_000
     max_queue: PositiveInt = 100
@@ -72,6 +73,15 @@ class Settings(BaseSettings):
     def trust_seconds(self) -> float:
         """How long a server trusts what it read from the registry, and so how long a writer waits before it answers."""
         return self.refresh_seconds or (2.0 if self.models.startswith("s3://") else 0.2)
+
+    @property
+    def sqlite_path(self) -> Path | None:
+        path = self.database_url.removeprefix("sqlite:///")
+        return None if path == self.database_url else Path(path).absolute()
+
+    def for_child(self) -> bytes:
+        """These settings as one line of JSON for a process that trains, which needs no keys."""
+        return self.model_dump_json(exclude={"api_key", "admin_key"}).encode()
 
     def limits(self) -> "Limits":
         """The limits on data, in the form that svmcore's readers take."""

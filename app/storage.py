@@ -135,10 +135,11 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self._url = url
         with self._errors():
-            # The stock policy retries for three minutes, while a request waits.
+            # The stock policy retries for three minutes, while a request waits. Plain HTTP is used only where
+            # the endpoint says http://.
             self._store = S3Store.from_url(
                 url,
-                client_options={"connect_timeout": "3s", "read_timeout": "20s", "timeout": "10m"},
+                client_options={"allow_http": True, "connect_timeout": "3s", "read_timeout": "20s", "timeout": "10m"},
                 retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},
             )
 
@@ -186,5 +187,5 @@ class Bucket:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except BaseError as error:
+        except (BaseError, FileNotFoundError) as error:
             raise Unavailable(f"cannot use the bucket {self._url}: {str(error).splitlines()[0]:.300}") from error

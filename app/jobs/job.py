@@ -38,7 +38,7 @@ class Job(BaseModel):
 
 @dataclass(frozen=True)
 class QueueStats:
-    """The queue now. `durations` holds the running time in seconds of each retained job, by how it ended."""
+    """The queue now. `durations` holds each retained job's seconds from submission to end, by how it ended."""
 
     queued: int
     running: int
@@ -63,10 +63,25 @@ class Request(BaseModel):
 
 
 class Outcome(BaseModel):
-    """How a job ended: with a version, or with an error."""
+    """How a job ended: with a version, with an error, or cancelled just before it could publish."""
 
     format: Literal[1] = 1
     version: int | None = None
     live: bool | None = None
     report: Report | None = None
     error: str | None = None
+    cancelled: bool = False
+
+
+class Order(BaseModel):
+    """From a worker to its child: do this job."""
+
+    job: str
+    request: Request
+
+
+class Message(BaseModel):
+    """From a child to its worker: how far the job is, or how it ended."""
+
+    progress: JobProgress | None = None
+    outcome: Outcome | None = None

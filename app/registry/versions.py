@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from app.errors import Conflict, Damaged, NotFound, ServiceError, StorageFull
+from app.errors import Conflict, Damaged, NotFound, Revoked, ServiceError, StorageFull
 from app.registry.log import Log
 from app.registry.state import FILE_PATTERN, LIVE, NAME_PATTERN, ModelState, Record, Version, check_alias, check_name
 from app.settings import Settings
@@ -103,7 +103,7 @@ class Registry:
         if record.published is None or record.published.file != file:
             self._discard(name, file)
         if (published := _published(record)) is None:
-            raise Conflict("the job was cancelled, so its model is not published")
+            raise Revoked("the job was cancelled, so its model is not published")
         self.settle()
         return published
 
