@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from app.errors import Damaged, Invalid, NotFound
+from app.errors import Damaged, Invalid, NotFound, ServiceError, Unavailable
 from app.registry.reading import Reading
 from app.registry.state import LIVE, ModelState, Version
 from app.registry.versions import Registry
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# A damaged file is read again at most this often, so that requests for it cannot keep the store busy.
-DAMAGE_MEMORY = 2.0
+# A file that failed to load is tried again at most this often, so that requests for it do not queue up on the store.
+RETRY_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -51,7 +51,7 @@ class ModelCache:
         self._names = Reading(registry.names, self._trust, self._threads)
         self._states: dict[str, Reading[ModelState]] = {}
         self._slots: dict[tuple[str, str], _Slot] = {}
-        self._damage: dict[tuple[str, str], tuple[str, float]] = {}
+        self._failures: dict[tuple[str, str], tuple[type[ServiceError], str, float]] = {}
         self._loading: dict[str, threading.Lock] = {}
         self._lock = threading.Lock()
 
@@ -73,9 +73,16 @@ class ModelCache:
     def get(self, name: str | None = None, version: str | int = LIVE) -> Loaded:
         """The model, read from the store if need be."""
         name = self._default_name() if name is None else name
-        found = self.state(name).resolve(version)
+        state = self.state(name)
+        found = state.resolve(version)
         try:
             return self._load(name, found)
+        except Unavailable:
+            # The store went down between the news of a promotion and its file: the version before it serves on.
+            for number in reversed(state.been_live if version == LIVE else ()):
+                if (earlier := state.versions.get(number)) and (slot := self._slots.get((name, earlier.file))):
+                    return slot.loaded
+            raise
         except NotFound:
             # Between the two reads the alias moved on and its old version was deleted.
             return self._load(name, self._registry.state(name).resolve(version))
@@ -148,13 +155,13 @@ class ModelCache:
 
     def _admit(self, name: str, version: Version) -> _Slot:
         key = name, version.file
-        why, until = self._damage.get(key, ("", 0.0))
+        kind, why, until = self._failures.get(key, (Damaged, "", 0.0))
         if monotonic() < until:
-            raise Damaged(why)
+            raise kind(why)
         try:
             model = self._registry.load(name, version)
-        except Damaged as error:
-            self._damage[key] = str(error), monotonic() + DAMAGE_MEMORY
+        except (Damaged, Unavailable) as error:
+            self._failures[key] = type(error), str(error), monotonic() + RETRY_SECONDS
             raise
         _rehearse(model)
         slot = _Slot(Loaded(name, version.version, model), model.nbytes, monotonic())
