@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
 from svmcore import resources
@@ -32,22 +33,37 @@ class Control:
         self._progress = progress
         self._stage = "fit"
         self._start, self._span = 0.0, 1.0
-        self._aborted = [False]
+        self._fraction = self._pulsed = 0.0
+        self._aborted = False
+        self._parent: Control | None = None
+
+    @property
+    def aborted(self) -> bool:
+        return self._aborted or (self._parent is not None and self._parent.aborted)
 
     def remaining(self) -> float:
-        return 0.0 if self._aborted[0] else max(0.0, self.deadline - time.monotonic())
+        return 0.0 if self.aborted else max(0.0, self.deadline - time.monotonic())
 
     def expired(self) -> bool:
         return self.remaining() == 0.0
 
     def abort(self) -> None:
-        """Expire this control and all that share its root, so that other threads stop too."""
-        self._aborted[0] = True
+        """Expire this control and its parts, so that work on other threads stops too."""
+        self._aborted = True
 
     def report(self, fraction: float) -> None:
         """Say that `fraction` of this piece of work is done."""
+        self._fraction = min(1.0, max(self._fraction, fraction))
         if self._progress is not None:
-            self._progress(Progress(self._stage, self._start + self._span * min(1.0, max(0.0, fraction))))
+            self._progress(Progress(self._stage, self._start + self._span * self._fraction))
+
+    def pulse(self) -> None:
+        """Let a long computation be stopped from outside: by an abort, or by the callback raising."""
+        if self.aborted:
+            raise CancelledError
+        if self._progress is not None and time.monotonic() > self._pulsed + 0.1:
+            self._pulsed = time.monotonic()
+            self.report(0.0)
 
     def part(
         self, stage: str | None, start: float, end: float, max_time: float | None = None, n_jobs: int | None = None
@@ -57,6 +73,7 @@ class Control:
         A part with fewer threads is taken to run beside others, so its share of the cache shrinks in step.
         """
         child = copy.copy(self)
+        child._parent, child._fraction = self, 0.0
         child._stage = stage or self._stage
         child._start, child._span = self._start + self._span * start, self._span * (end - start)
         if max_time is not None:

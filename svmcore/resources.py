@@ -1,5 +1,6 @@
 """How many cores and how much memory this process may use, containers included."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +16,9 @@ def cores() -> int:
 
 @cache
 def memory_bytes() -> int:
+    """The least of the machine's memory, the container's limit and SVMCORE_MEMORY_BYTES."""
     import psutil
 
     texts = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    texts.append(os.environ.get("SVMCORE_MEMORY_BYTES", ""))
     return min([int(psutil.virtual_memory().total), *(int(text) for text in texts if text.isdigit())])

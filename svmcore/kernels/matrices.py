@@ -1,0 +1,110 @@
+"""Kernel matrices and their products with vectors: the tiles, cut into short tasks for the threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from svmcore import resources, threads
+from svmcore.arrays import Floats, Indices, Matrix, Reals, canonical
+from svmcore.control import Control
+from svmcore.errors import InputError
+from svmcore.kernels import tiles
+from svmcore.kernels.algebra import Kernel, default_gamma
+from svmcore.kernels.layout import Layout, Panel, Rows
+from svmcore.kernels.simd import aligned, lanes_of
+
+# In dense columns times kernel values: about 150 us, which pays for waking a thread, and 30 ms, for Ctrl-C.
+_SHORTEST_TASK, _LONGEST_TASK = 1e7, 2e9
+_NO_INDEX = np.empty(0, np.intp)
+_NO_SUMS = np.empty((0, 0))
+_NO_MATRIX = {np.dtype(np.float32): np.empty((0, 0), np.float32), np.dtype(np.float64): _NO_SUMS}
+
+
+def padded(count: int, dtype: Any) -> int:
+    """`count`, rounded up to whole strips."""
+    size = lanes_of(dtype)
+    return -(-count // size) * size
+
+
+def empty_matrix(rows: int, columns: int, dtype: Any) -> Reals:
+    """Room for kernel values, with each row padded to whole strips."""
+    width = padded(columns, dtype)
+    return aligned(np.empty(rows * width + 16, dtype)).reshape(rows, width)
+
+
+def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: Control | None) -> None:
+    """Call `work` on slices that cover `count` rows of the given cost each; with no control, on every core."""
+    if count * cost < 2 * _SHORTEST_TASK:
+        work(slice(0, count))
+        return
+    cores = resources.cores() if control is None else control.n_jobs
+    share = count * cost / (4 * cores) if cores > 1 else _LONGEST_TASK
+    step = 4 * max(4, int(min(_LONGEST_TASK, max(_SHORTEST_TASK, share)) / cost / 4) + 1)
+
+    def task(number: int) -> None:
+        if control is not None:
+            control.pulse()
+        work(slice(number * step, (number + 1) * step))
+
+    threads.run(task, -(-count // step), cores)
+
+
+class Evaluator:
+    """A kernel on rows of one layout."""
+
+    def __init__(self, kernel: Kernel, layout: Layout) -> None:
+        self.layout = layout
+        self.program = tiles.program_of(kernel)
+        self.cost = layout.cost + 20 * (len(self.program) - 1)
+
+    def fill(
+        self, rows: Rows, index: Indices, panel: Panel, matrix: Reals, slots: Indices, control: Control | None = None
+    ) -> None:
+        """matrix[slots] = K(rows[index], panel)"""
+
+        def work(part: slice) -> None:
+            tiles.evaluate(self.program, rows, index[part], panel, matrix, _NO_INDEX, _NO_SUMS, matrix, slots[part])
+
+        in_tasks(work, len(index), self.cost * panel.norms.shape[1], control)
+
+    def matrix(self, rows: Rows, index: Indices, panel: Panel, control: Control | None = None) -> Reals:
+        """K(rows[index], panel), padded."""
+        matrix = empty_matrix(len(index), panel.norms.shape[1], rows.dense.dtype)
+        self.fill(rows, index, panel, matrix, np.arange(len(index)), control)
+        return matrix
+
+    def sums(
+        self, rows: Rows, index: Indices, panel: Panel, weights: Reals, ends: Indices, control: Control | None = None
+    ) -> Floats:
+        """K(rows[index], segment) @ weights.T for each of the panel's segments, side by side."""
+        sums = np.zeros((len(index), len(ends) * len(weights)))
+        nothing = _NO_MATRIX[weights.dtype]
+
+        def work(part: slice) -> None:
+            tiles.evaluate(self.program, rows, index[part], panel, weights, ends, sums[part], nothing, _NO_INDEX)
+
+        in_tasks(work, len(index), (self.cost + len(weights)) * weights.shape[1], control)
+        return sums
+
+    def sums_here(self, rows: Rows, panel: Panel, weights: Floats, ends: Indices) -> Floats:
+        """`sums` for all of `rows`, in float64 and on this thread."""
+        count = len(rows.dense)
+        sums = np.zeros((count, len(ends) * len(weights)))
+        tiles.evaluate(self.program, rows, np.arange(count), panel, weights, ends, sums, _NO_SUMS, _NO_INDEX)
+        return sums
+
+
+def gram_matrix(kernel: Kernel, X: Any, Z: Any = None) -> Floats:
+    """K(X, Z). Parameters that the kernel leaves open take the estimators' defaults, with gamma from `Z`."""
+    X, Z = (_as_matrix(part) for part in (X, X if Z is None else Z))
+    if X.ndim != 2 or Z.ndim != 2 or X.shape[1] != Z.shape[1]:
+        raise InputError(f"a kernel needs two matrices of the same width, not shapes {X.shape} and {Z.shape}")
+    kernel = kernel.resolved(default_gamma(Z) if kernel.uses_gamma else None)
+    layout = Layout.of(Z, kernel)
+    panel = layout.panel(layout.rows(Z), np.arange(Z.shape[0]))
+    return Evaluator(kernel, layout).matrix(layout.rows(X), np.arange(X.shape[0]), panel)[:, : Z.shape[0]]
+
+
+def _as_matrix(X: Any) -> Matrix:
+    return canonical(X if hasattr(X, "tocsr") else np.asarray(X))

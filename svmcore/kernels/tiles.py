@@ -1,0 +1,240 @@
+"""K(rows, panel), a tile at a time: the one primitive under training, the audit and prediction.
+
+A tile is four rows against a sweep of the panel's strips. It passes through three stages while it stays in cache:
+measures (dot products or distances), the kernel function, and a store or a weighted sum. Each value comes from the
+same operations in the same order wherever it lies, so no result depends on the batch or on the number of threads.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices, Reals
+from svmcore.kernels.algebra import Kernel
+from svmcore.kernels.layout import Panel, Rows
+from svmcore.kernels.simd import (
+    STRIP_BYTES,
+    aligned,
+    compiled,
+    exp2,
+    fma,
+    inner,
+    lanes,
+    larger,
+    load,
+    magnitude,
+    splat,
+    store,
+    total,
+)
+
+DOT, SQUARED, ABSOLUTE = range(3)
+POWER, EXPONENTIAL, TANH = range(3)
+_MEASURE, _FUNCTION, _SCALE, _SHIFT, _DEGREE, _WEIGHT = range(6)
+_SWEEP_BYTES = 400_000  # of the panel: half of a typical L2 cache
+_TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
+
+
+@lru_cache(maxsize=256)
+def program_of(kernel: Kernel) -> Floats:
+    """A resolved kernel as one line a factor: f(scale * measure + shift). A term's last line holds its weight."""
+    lines = []
+    for term in kernel.terms:
+        for factor in term.factors:
+            gamma, coef0 = factor.gamma or 0.0, factor.coef0 or 0.0
+            line = {
+                "linear": [DOT, POWER, 1, 0, 1],
+                "poly": [DOT, POWER, gamma, coef0, factor.degree],
+                "sigmoid": [DOT, TANH, gamma, coef0, 0],
+                "rbf": [SQUARED, EXPONENTIAL, -gamma / math.log(2), 0, 0],
+                "laplacian": [ABSOLUTE, EXPONENTIAL, -gamma / math.log(2), 0, 0],
+            }[factor.name]
+            lines.append([*line, 0.0])
+        lines[-1][_WEIGHT] = term.weight
+    return np.array(lines, np.float64)
+
+
+@inner
+def _accumulate(measure: int, sums: Any, x: Any, z: Any) -> Any:
+    if measure == DOT:
+        return fma(z, x, sums)
+    difference = z - x
+    return fma(difference, difference, sums) if measure == SQUARED else sums + magnitude(difference)
+
+
+@inner
+def _dense_measures(
+    measure: int, dense: Reals, group: Indices, strips: Reals, first: int, last: int, tile: Reals
+) -> None:
+    size, width, stride = lanes(tile), strips.shape[1], tile.shape[1]
+    for strip in range(first, last):
+        source, target = strip * width * size, (strip - first) * size
+        if len(group) == 4:
+            # Four rows share each load from the panel, which keeps the multipliers busy.
+            a = b = c = d = splat(tile, 0)
+            x0, x1, x2, x3 = dense[group[0]], dense[group[1]], dense[group[2]], dense[group[3]]
+            for column in range(dense.shape[1]):
+                z = load(strips, source + column * size)
+                a, b = _accumulate(measure, a, x0[column], z), _accumulate(measure, b, x1[column], z)
+                c, d = _accumulate(measure, c, x2[column], z), _accumulate(measure, d, x3[column], z)
+            store(tile, target, a)
+            store(tile, target + stride, b)
+            store(tile, target + 2 * stride, c)
+            store(tile, target + 3 * stride, d)
+        else:
+            for member in range(len(group)):
+                a, x0 = splat(tile, 0), dense[group[member]]
+                for column in range(dense.shape[1]):
+                    a = _accumulate(measure, a, x0[column], load(strips, source + column * size))
+                store(tile, target + member * stride, a)
+
+
+@inner
+def _add_sparse_measures(measure: int, rows: Rows, row: int, panel: Panel, first: int, last: int, line: Reals) -> None:
+    """A distance over sparse columns is the two rows' norms, corrected for each column that both fill."""
+    size, width = lanes(line), panel.strips.shape[1]
+    scale = line.dtype.type(-2 if measure == SQUARED else 1)
+    begin, middle, end = rows.bounds[2 * row], rows.bounds[2 * row + 1], rows.bounds[2 * row + 2]
+    columns, values = rows.columns[begin:middle], rows.values[begin:middle]
+    for strip in range(first, last):
+        sums = splat(line, 0)
+        for at in range(len(columns)):
+            x, z = values[at], load(panel.strips, (strip * width + columns[at]) * size)
+            sums = sums + (magnitude(z - x) - magnitude(z) - abs(x)) if measure == ABSOLUTE else fma(z, x, sums)
+        sums = sums * scale
+        if measure != DOT:
+            sums = sums + (load(panel.norms[measure - 1], strip * size) + rows.norms[row, measure - 1])
+        store(line, (strip - first) * size, load(line, (strip - first) * size) + sums)
+    for at in range(middle, end):
+        x, column = rows.values[at], np.uint32(rows.columns[at])
+        for entry in range(np.uintp(panel.starts[column]), np.uintp(panel.starts[column + 1])):
+            z = panel.entry_values[entry]
+            shared = abs(z - x) - abs(z) - abs(x) if measure == ABSOLUTE else z * (scale * x)
+            line[np.uint32(panel.entry_lanes[entry])] += shared
+
+
+@inner
+def _factor(program: Floats, line: int, measured: Any, like: Reals) -> Any:
+    function, scale = program[line, _FUNCTION], program[line, _SCALE]
+    if function == EXPONENTIAL:
+        return exp2(measured * scale)
+    base = fma(measured, scale, program[line, _SHIFT])
+    if function == TANH:
+        return 2 / (exp2(larger(base, -40) * (-2 / math.log(2))) + 1) - 1
+    power, degree = splat(like, 1), np.int64(program[line, _DEGREE])
+    while degree:
+        if degree & 1:
+            power = power * base
+        base, degree = base * base, degree >> 1
+    return power
+
+
+@inner
+def _apply_kernel(program: Floats, tiles: Reals, start: int, count: int, out: Reals) -> None:
+    """Turn `count` items from `start` in the three measures' tiles into kernel values in `out`."""
+    stride = tiles.shape[1] * tiles.shape[2]
+    if len(program) == 1 and program[0, _WEIGHT] == 1 and program[0, _FUNCTION] == EXPONENTIAL:
+        source, scale = np.int64(program[0, _MEASURE]) * stride + start, splat(out, program[0, _SCALE])
+        for at in range(0, count, lanes(out)):
+            store(out, at, exp2(load(tiles, source + at) * scale))
+        return
+    for at in range(0, count, lanes(out)):
+        value, product = splat(out, 0), splat(out, 1)
+        for line in range(len(program)):
+            measured = load(tiles, np.int64(program[line, _MEASURE]) * stride + start + at)
+            product = product * _factor(program, line, measured, out)
+            if program[line, _WEIGHT]:
+                value, product = fma(product, program[line, _WEIGHT], value), splat(out, 1)
+        store(out, at, value)
+
+
+@inner
+def _add_sums(values: Reals, weights: Reals, ends: Indices, first: int, last: int, out: Floats) -> None:
+    size, begin = lanes(values), 0
+    for segment in range(len(ends)):
+        low, high = max(begin, first), min(ends[segment], last)
+        for line in range(len(weights) if low < high else 0):
+            sums = splat(values, 0)
+            for strip in range(low, high):
+                sums = fma(load(values, (strip - first) * size), load(weights[line], strip * size), sums)
+            out[segment * len(weights) + line] += total(sums)
+        begin = ends[segment]
+
+
+@inner
+def _sweep(
+    program: Floats,
+    rows: Rows,
+    index: Indices,
+    panel: Panel,
+    first: int,
+    last: int,
+    tiles: Reals,
+    weights: Reals,
+    ends: Indices,
+    sums: Floats,
+    matrix: Reals,
+    slots: Indices,
+) -> None:
+    size, needed = lanes(tiles), 0
+    for line in range(len(program)):
+        needed |= 1 << np.int64(program[line, _MEASURE])
+    for start in range(0, len(index), 4):
+        group = index[start : start + 4]
+        # Each measure is named as a constant, so that its loop is compiled with no branch inside.
+        if needed >> DOT & 1:
+            _dense_measures(np.int64(DOT), rows.dense, group, panel.strips, first, last, tiles[DOT])
+        if needed >> SQUARED & 1:
+            _dense_measures(np.int64(SQUARED), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
+        if needed >> ABSOLUTE & 1:
+            _dense_measures(np.int64(ABSOLUTE), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
+        for member in range(len(group)):
+            for measure in range(3 if len(rows.bounds) else 0):
+                if needed >> measure & 1:
+                    _add_sparse_measures(measure, rows, group[member], panel, first, last, tiles[measure, member])
+            values = matrix[slots[start + member], first * size :] if len(slots) else tiles[3, 0]
+            _apply_kernel(program, tiles, member * tiles.shape[2], (last - first) * size, values)
+            if not len(slots):
+                _add_sums(values, weights, ends, first, last, sums[start + member])
+
+
+@compiled
+def evaluate(
+    program: Floats,
+    rows: Rows,
+    index: Indices,
+    panel: Panel,
+    weights: Reals,
+    ends: Indices,
+    sums: Floats,
+    matrix: Reals,
+    slots: Indices,
+) -> None:
+    """With `slots`, write K(rows[index[r]], panel) to `matrix[slots[r]]`. Without, add weighted sums to `sums[r]`.
+
+    The panel's strips form segments that end at `ends`, and there is a sum for each segment and line of `weights`.
+    """
+    count, width, size = panel.strips.shape
+    step = min(_TILE_STRIPS, _SWEEP_BYTES // (STRIP_BYTES * max(1, width)))
+    # A rare entry may fall in any lane, so a panel that has them is swept whole.
+    step = max(1, count if len(panel.entry_lanes) else min(step, count))
+    tiles = aligned(np.empty(16 * step * size + 16, weights.dtype)).reshape(4, 4, step * size)
+    for first in range(0, count, step):
+        _sweep(program, rows, index, panel, first, min(count, first + step), tiles, weights, ends, sums, matrix, slots)
+
+
+@compiled
+def diagonal(program: Floats, rows: Rows) -> Floats:
+    """K(x, x) for each row."""
+    count, size = len(rows.dense), lanes(program)
+    padded = (count + size - 1) // size * size
+    tiles, out = np.zeros((3, 1, padded)), np.empty(padded)
+    for row in range(count):
+        square = rows.norms[row, 0] if len(rows.bounds) else 0.0
+        for value in rows.dense[row]:
+            square += value * value
+        tiles[DOT, 0, row] = square
+    _apply_kernel(program, tiles, np.int64(0), padded, out)
+    return out[:count]

@@ -1,0 +1,170 @@
+"""A fitted support vector machine: plain arrays in scikit-learn's layout, and the answers they give."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore import calibration
+from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
+from svmcore.errors import InputError
+from svmcore.finite import first_not_finite
+from svmcore.kernels import Kernel
+from svmcore.kernels.matrices import in_tasks
+from svmcore.multiclass import one_against_rest, pair_coefficients
+from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.scoring import KernelScorer, ProductScorer, Scorer
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The float64 audit of a fit: the worst KKT gap of its pairs of classes, and the sums of their objectives.
+
+    No model has a primal objective under `dual`, and this one has `primal`, so it is within `duality_gap` of the best.
+    """
+
+    converged: bool
+    kkt_gap: float
+    primal: float
+    dual: float
+    duality_gap: float
+    steps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """`kernel` is None where rows are given as kernel values against the training rows.
+
+    `platt` has A and B for each pair: P(first class) = 1 / (1 + exp(A s + B)), where s favours the first class.
+    `steps` (for each pair) and a regression's `tube` (its half-width) describe the fit, and are not saved.
+    """
+
+    type: SvmType
+    kernel: Kernel | None
+    vectors: Matrix
+    support: Indices
+    n_support: Indices
+    dual_coef: Floats
+    intercept: Floats
+    at_bound: NDArray[np.bool_]
+    margin: Floats
+    platt: Floats | None = None
+    class_weight: tuple[float, ...] | None = None
+    label_rule: Literal["top_score", "votes"] = "top_score"
+    certificate: Certificate | None = None
+    warnings: tuple[str, ...] = ()
+    steps: tuple[int, ...] = ()
+    tube: float = 0.0
+
+    @cached_property
+    def n_classes(self) -> int:
+        return len(self.n_support) if self.type in CLASSIFIERS else 0
+
+    @cached_property
+    def n_features(self) -> int:
+        return int(self.vectors.shape[1])
+
+    @cached_property
+    def coef(self) -> Matrix | None:
+        """A linear kernel's w, a row for each pair; sparse if the support vectors are."""
+        if self.kernel is None or not self.kernel.is_linear:
+            return None
+        return linear_weights(self.dual_coef, self.n_support, self.vectors)
+
+    @property
+    def cost(self) -> float:
+        """Roughly the multiply-adds that one row takes."""
+        return self._scorer.cost
+
+    @property
+    def nbytes(self) -> int:
+        return self._scorer.nbytes + self.dual_coef.nbytes + 12 * int(self.vectors.size)
+
+    def decision(self, X: Matrix, shape: str = "ovr") -> Floats:
+        """One score a row; with more than two classes, one for each class ("ovr") or each pair ("ovo")."""
+        if self.n_classes <= 2:
+            return self._answer(X, np.ravel)
+        return self._answer(X, np.asarray if shape == "ovo" else lambda s: one_against_rest(s, self.n_classes, True))
+
+    def predict(self, X: Matrix) -> NDArray[Any]:
+        """Class codes, regression values, or +1 for an inlier and -1 for an anomaly."""
+        return self._answer(X, self._labels) if self.platt is None else self.probabilities(X)[1]
+
+    def probabilities(self, X: Matrix) -> tuple[Floats, Indices]:
+        """Class probabilities, and the class for which probability times class weight is greatest."""
+        platt, k = self.platt, self.n_classes
+        if platt is None:
+            raise InputError("this model has no probabilities: train it with probability=True")
+        p = self._answer(X, lambda scores: calibration.probabilities(-scores if k == 2 else scores, platt, k))
+        return p, (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        from svmcore.machine_parts import take_apart
+
+        return take_apart(self)
+
+    @classmethod
+    def from_parts(cls, meta: Any, arrays: dict[str, NDArray[Any]]) -> "Machine":
+        from svmcore.machine_parts import put_together
+
+        return put_together(meta, arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A panel is laid out for this processor's vectors, so it must not travel.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _labels(self, scores: Floats) -> NDArray[Any]:
+        votes = self.label_rule == "votes"
+        if self.n_classes > 2:
+            labels: Indices = one_against_rest(scores, self.n_classes, not votes).argmax(axis=1)
+            return labels
+        score = scores.ravel()
+        if self.n_classes == 2:
+            return (score >= 0 if votes else score > 0).astype(np.intp)
+        return np.where(score > 0 if votes else score >= 0, 1, -1) if self.type == "one_class" else score
+
+    def _answer(self, X: Matrix, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+        """`finish` of the pair scores, worked out a part of the rows at a time so that memory stays bounded."""
+        count, width = X.shape
+        if width != self.n_features:
+            raise InputError(f"the rows have {width} features, and the model takes {self.n_features}")
+        scorer, parts = self._scorer, {}
+
+        def work(part: slice) -> None:
+            scores = scorer(X if part.stop - part.start >= count else X[part])
+            if (place := first_not_finite(scores)) is not None:
+                raise InputError(f"row {part.start + place[0]}: its score overflows float64, check it for huge values")
+            parts[part.start] = finish(scores)
+
+        in_tasks(work, count, scorer.cost + 200 * len(self.intercept), None)
+        return parts[0] if len(parts) == 1 else np.concatenate([parts[start] for start in sorted(parts)])
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        intercept = plain(self.intercept)
+        if self.coef is not None:
+            return ProductScorer(self.coef, intercept)
+        if self.kernel is not None:
+            return KernelScorer(self.kernel, self.vectors, self.n_support, self.dual_coef, intercept)
+        values, pairs, vectors = pair_coefficients(self.dual_coef, self.n_support)
+        weights = np.zeros((len(intercept), self.n_features))
+        weights[pairs, self.support[vectors]] = values
+        return ProductScorer(weights, intercept)
+
+
+def linear_weights(dual_coef: Floats, n_support: Indices, vectors: Matrix) -> Matrix:
+    """The sum of a x for each pair."""
+    import scipy.sparse
+
+    values, pairs, columns = pair_coefficients(dual_coef, n_support)
+    shape = (max(1, math.comb(len(n_support), 2)), vectors.shape[0])
+    coefficients = scipy.sparse.csr_matrix((values, (pairs, columns)), shape)
+    if not is_dense(vectors) or not len(vectors):
+        return coefficients @ vectors
+    # Summed around one of the vectors, so that w comes out the same on every processor even far from the origin.
+    totals = [math.fsum(part) for part in np.split(coefficients.data, coefficients.indptr[1:-1])]
+    return coefficients @ (vectors - vectors[0]) + np.outer(totals, vectors[0])

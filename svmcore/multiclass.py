@@ -1,0 +1,61 @@
+"""One against one: a machine for each pair of classes, and how their scores become one answer.
+
+Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ..., and a positive score favours the first class. With two
+classes there is one score, and as in scikit-learn it favours the second.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices
+from svmcore.kernels.simd import compiled
+
+
+def pairs_of(n_classes: int) -> list[tuple[int, int]]:
+    return list(combinations(range(n_classes), 2))
+
+
+def pair_coefficients(dual_coef: Floats, n_support: Indices) -> tuple[Floats, Indices, Indices]:
+    """`dual_coef` as the values, pairs and support vectors of a sparse matrix with a row for each pair."""
+    lines, vectors = dual_coef.nonzero()
+    k = len(n_support)
+    own = np.repeat(np.arange(k), n_support)[vectors]
+    other = lines + (lines >= own)
+    first, second = np.minimum(own, other), np.maximum(own, other)
+    return dual_coef[lines, vectors], first * (2 * k - first - 1) // 2 + second - first - 1, vectors
+
+
+@compiled
+def fold_pairs(sums: Floats, intercept: Floats, k: int, scores: Floats) -> None:
+    """Pair scores from each class's sums against the k - 1 others."""
+    for row in range(len(sums)):
+        pair = 0
+        for first in range(k):
+            for second in range(first + 1, k):
+                total = sums[row, first * (k - 1) + second - 1] + sums[row, second * (k - 1) + first]
+                scores[row, pair] = total + intercept[pair]
+                pair += 1
+
+
+@compiled
+def one_against_rest(scores: Floats, k: int, confidence: bool) -> Floats:
+    """Each class's votes. `confidence` adds its summed scores, squeezed into (-1/3, 1/3) so that they only break ties."""
+    votes, sums = np.zeros((len(scores), k)), np.empty(k)
+    for row in range(len(scores)):
+        sums[:] = 0
+        pair = 0
+        for first in range(k):
+            for second in range(first + 1, k):
+                score = scores[row, pair]
+                votes[row, first] += score > 0
+                votes[row, second] += score < 0 if confidence else score <= 0
+                if confidence and score == 0:  # half each, or the answer would depend on the classes' names
+                    votes[row, first] += 0.5
+                    votes[row, second] += 0.5
+                sums[first] += score
+                sums[second] -= score
+                pair += 1
+        for own in range(k if confidence else 0):
+            votes[row, own] += sums[own] / (3 * (abs(sums[own]) + 1))
+    return votes

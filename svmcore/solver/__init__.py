@@ -1,0 +1,1 @@
+"""One solver for the one quadratic programme that every SVM type is. `problem.py` states it."""

@@ -1,0 +1,106 @@
+"""A cache of float32 kernel rows, for data so wide that reading a value beats computing it again."""
+
+from typing import Any
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices, Reals
+from svmcore.control import Control
+from svmcore.kernels.layout import Panel
+from svmcore.kernels.matrices import empty_matrix, in_tasks, padded
+from svmcore.kernels.simd import compiled, fma, lanes, load, splat, store
+from svmcore.solver.gram import Gram, TiledGram
+
+WORTH_CACHING = 100  # the cost of a value, in dense columns, from which a cache gains
+_READ_COST = 20
+
+
+class RowCache:
+    """Whole rows of a Gram matrix, within a budget of bytes. The rows used longest ago make room for new ones."""
+
+    def __init__(self, source: TiledGram, budget: float) -> None:
+        self._source, size = source, len(source.index)
+        capacity = int(min(size, budget // (4 * padded(size, np.float32))))
+        self.values = empty_matrix(capacity, size, np.float32)  # takes memory only as it is filled
+        self.slots = np.full(size, -1)
+        self._owners, self._used = np.full(capacity, -1), np.zeros(capacity, np.intp)
+        self._clock = 0
+        self._panel: Panel | None = None
+
+    def request(self, rows: Indices, compute: bool, control: Control) -> Indices:
+        """The slots of `rows`, or -1. With `compute`, missing rows are brought in as far as there is room."""
+        self._clock += 1
+        slots = self.slots[rows]
+        self._used[slots[slots >= 0]] = self._clock
+        missing = np.unique(rows[slots < 0])[: np.count_nonzero(self._used < self._clock) if compute else 0]
+        if not len(missing):
+            return slots
+        source, data = self._source, self._source.rows(np.float32)
+        self._panel = self._panel or source.layout.panel(data, source.index)
+        free = np.argsort(self._used, kind="stable")[: len(missing)]
+        dropped = self._owners[free]
+        self.slots[dropped[dropped >= 0]] = self._owners[free] = -1
+        source.evaluator.fill(data, source.index[missing], self._panel, self.values, free, control)
+        self.slots[missing], self._owners[free], self._used[free] = free, missing, self._clock
+        return self.slots[rows]
+
+    def weighted_sum(self, slots: Indices, weights: Floats, control: Control) -> Reals:
+        sums, size = np.zeros(self.values.shape[1], np.float32), padded(1, np.float32)
+
+        def add(part: slice) -> None:
+            _add_rows(self.values, slots, weights, part.start * size, sums[part.start * size : part.stop * size])
+
+        in_tasks(add, len(sums) // size, _READ_COST * size * len(slots), control)
+        return sums
+
+
+class CachedGram(Gram):
+    """Keeps the row of each variable that moves. Its subsets share the cache, and float64 goes around it."""
+
+    def __init__(self, source: TiledGram, budget: float) -> None:
+        self._source, self._cache = source, RowCache(source, budget)
+        self.index, self.diagonal, self.cost = np.arange(len(source.index)), source.diagonal, source.cost
+
+    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
+        source, rows = self._source, self.index[rows]
+        if dtype is np.float64:
+            return source.block(rows, dtype, control)
+        values, slots, block = self._cache.values, self._cache.slots[rows], empty_matrix(len(rows), len(rows), dtype)
+        in_tasks(lambda part: _gather(values, slots[part], rows, block[part]), len(rows), 100 * len(rows), control)
+        if len(missing := np.flatnonzero(slots < 0)):
+            data, index = source.rows(dtype), source.index[rows]
+            source.evaluator.fill(data, index[missing], source.layout.panel(data, index), block, missing, control)
+        return block
+
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        targets, sources = self.index[targets], self.index[sources]
+        if dtype is np.float64:
+            return self._source.times(targets, sources, weights, dtype, control)
+        # A whole row is not worth computing for the sake of a few active rows.
+        slots = self._cache.request(sources, 4 * len(targets) > len(self._source.index), control)
+        held = slots >= 0
+        result = self._source.times(targets, sources[~held], weights[~held], dtype, control)
+        if held.any():
+            result += self._cache.weighted_sum(slots[held], weights[held], control)[targets]
+        return result
+
+
+@compiled
+def _gather(values: Reals, slots: Indices, columns: Indices, block: Reals) -> None:
+    for row in range(len(slots)):
+        if slots[row] >= 0:
+            source, target = values[slots[row]], block[row]
+            for at in range(len(columns)):
+                target[at] = source[np.uintp(columns[at])]
+            target[len(columns) :] = 0
+
+
+@compiled
+def _add_rows(values: Reals, slots: Indices, weights: Floats, start: int, sums: Reals) -> None:
+    # Eight rows at a time: several streams from memory at once, and an eighth of the stores.
+    for first in range(0, len(slots), 8):
+        for at in range(0, len(sums), lanes(sums)):
+            strip = splat(sums, 0)
+            for row in range(first, min(first + 8, len(slots))):
+                strip = fma(load(values, slots[row] * values.shape[1] + start + at), weights[row], strip)
+            store(sums, at, load(sums, at) + strip)

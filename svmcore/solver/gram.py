@@ -1,0 +1,97 @@
+"""How the solver reaches the data: a block of the Gram matrix, and K(targets, sources) @ weights."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices, Matrix, Reals
+from svmcore.control import Control
+from svmcore.kernels import Kernel, tiles
+from svmcore.kernels.layout import Layout, Rows
+from svmcore.kernels.matrices import Evaluator, empty_matrix, padded
+
+_PANEL_BYTES = 2**26
+
+
+class Gram(ABC):
+    """The Gram matrix of the rows `index` of some data. Callers number those rows from 0."""
+
+    index: Indices
+    diagonal: Floats
+    cost: float  # of one value, in dense columns
+    block_size = 512
+
+    def subset(self, rows: Indices) -> Self:
+        part = copy.copy(self)
+        part.index, part.diagonal = self.index[rows], self.diagonal[rows]
+        return part
+
+    def start(self, problem: Any, control: Control) -> Floats | None:
+        """A good first point, where this kind of matrix has a quick way to one."""
+        return None
+
+    @abstractmethod
+    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
+        """K(rows, rows), with each row padded to whole strips by finite values."""
+
+    @abstractmethod
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        """K(targets, sources) @ weights, with kernel values computed in `dtype`."""
+
+
+class TiledGram(Gram):
+    """Computes each value when it is needed, which on narrow data is faster than reading it from memory."""
+
+    def __init__(self, X: Matrix, kernel: Kernel, centred: bool) -> None:
+        self.layout = Layout.of(X, kernel, centred)
+        self.evaluator = Evaluator(kernel, self.layout)
+        self._rows = {np.float64: self.layout.rows(X)}
+        self.index = np.arange(X.shape[0])
+        self.diagonal = tiles.diagonal(self.evaluator.program, self._rows[np.float64])
+        self.cost = self.evaluator.cost
+
+    def rows(self, dtype: Any) -> Rows:
+        if dtype not in self._rows:
+            self._rows[dtype] = self._rows[np.float64].astype(dtype)
+        return self._rows[dtype]
+
+    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
+        data, index = self.rows(dtype), self.index[rows]
+        return self.evaluator.matrix(data, index, self.layout.panel(data, index), control)
+
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        data, index = self.rows(dtype), self.index[targets]
+        step = max(1024, _PANEL_BYTES // (8 * (1 + self.layout.n_dense + self.layout.n_common)))
+        result = np.zeros(len(targets))
+        for at in range(0, len(sources), step):
+            members = self.index[sources[at : at + step]]
+            panel = self.layout.panel(data, members)
+            line = np.zeros((1, padded(len(members), dtype)), dtype)
+            line[0, : len(members)] = weights[at : at + step]
+            result += self.evaluator.sums(data, index, panel, line, np.array([len(panel.strips)]), control)[:, 0]
+        return result
+
+
+class StoredGram(Gram):
+    """A Gram matrix that the user computed."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix = matrix
+        self.index = np.arange(len(matrix))
+        self.diagonal = matrix.diagonal().copy()
+        self.cost = 100.0
+
+    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
+        block = empty_matrix(len(rows), len(rows), dtype)
+        block[:, len(rows) :] = 0
+        block[:, : len(rows)] = self._matrix[np.ix_(self.index[rows], self.index[rows])]
+        return block
+
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        result = np.zeros(len(self._matrix))
+        for at in range(0, len(sources), 256):
+            control.pulse()
+            result += weights[at : at + 256] @ self._matrix[self.index[sources[at : at + 256]]]
+        return result[self.index[targets]]

@@ -1,0 +1,138 @@
+"""The linear kernel, where Ka is X w with w = X'a, and no kernel row is ever formed."""
+
+from typing import Any
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices
+from svmcore.control import Control
+from svmcore.kernels.layout import Rows
+from svmcore.kernels.matrices import in_tasks
+from svmcore.kernels.simd import compiled, inner, reordered
+from svmcore.solver.gram import TiledGram
+from svmcore.solver.problem import Problem
+
+_ROWS_FOR_A_START = 1500
+_START_GAP = 0.02
+_START_PASSES = 200  # the most work that a start may take, in passes over every row
+
+
+class LinearGram(TiledGram):
+    """Gradients are exact whatever precision is asked for: they cost one pass over the rows either way."""
+
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        rows, index, result = self.rows(np.float64), self.index[targets], np.empty(len(targets))
+        w, split = self._w(sources, weights), self._split
+        in_tasks(lambda part: _project(rows, split, index[part], w, result[part]), len(index), 30 * self.cost, control)
+        return result
+
+    def start(self, problem: Problem, control: Control) -> Floats | None:
+        """Coordinate descent on one variable at a time, each step costing one row.
+
+        After Hsieh et al., "A dual coordinate descent method for large-scale linear SVM" (2008), with the fixed sums
+        held by the method of multipliers. It gets near quickly, and the solver proper then finishes and audits.
+        """
+        count = len(problem.p)
+        if count < _ROWS_FOR_A_START or problem.margin_floor:
+            return None
+        a, index, diagonal = problem.feasible(None), self.index[problem.rows], self.diagonal[problem.rows]
+        w = self._w(problem.rows, a)
+        # For each group: its multiplier, and by how much its sum is off.
+        sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
+        variables = (a, problem.p, problem.lo, problem.hi, problem.groups, index, diagonal)
+        random, active, slack, work = np.random.default_rng(0), np.arange(count), np.inf, 0
+        while work < _START_PASSES * count and not control.expired():
+            control.pulse()
+            whole, work = len(active) == count, work + len(active) + 200
+            seed = int(random.integers(1, 2**62))
+            kept, gap = _sweep(self.rows(np.float64), self._split, w, *variables, sums, stiffness, active, slack, seed)
+            if gap <= _START_GAP and whole:
+                break
+            active, slack = (np.arange(count), np.inf) if gap <= _START_GAP else (active[:kept], gap)
+        return a
+
+    @property
+    def _split(self) -> int:
+        """Where the rare columns begin in w."""
+        return self.layout.n_dense + self.layout.n_common
+
+    def _w(self, sources: Indices, weights: Floats) -> Floats:
+        w = np.zeros(self._split + self.layout.n_rare)
+        _combine(self.rows(np.float64), self._split, self.index[sources], np.ascontiguousarray(weights), w)
+        return w
+
+
+@reordered
+def _dot(rows: Rows, split: int, row: int, w: Floats) -> float:
+    total, dense = 0.0, rows.dense[row]
+    for column in range(len(dense)):
+        total += dense[column] * w[column]
+    for kind in range(2 if len(rows.bounds) else 0):
+        for at in range(np.uintp(rows.bounds[2 * row + kind]), np.uintp(rows.bounds[2 * row + kind + 1])):
+            total += rows.values[at] * w[np.uintp(rows.columns[at] + kind * split)]
+    return total
+
+
+@inner
+def _add(rows: Rows, split: int, row: int, amount: float, w: Floats) -> None:
+    dense = rows.dense[row]
+    for column in range(len(dense)):
+        w[column] += amount * dense[column]
+    for kind in range(2 if len(rows.bounds) else 0):
+        for at in range(np.uintp(rows.bounds[2 * row + kind]), np.uintp(rows.bounds[2 * row + kind + 1])):
+            w[np.uintp(rows.columns[at] + kind * split)] += amount * rows.values[at]
+
+
+@compiled
+def _project(rows: Rows, split: int, index: Indices, w: Floats, out: Floats) -> None:
+    for at in range(len(index)):
+        out[at] = _dot(rows, split, index[at], w)
+
+
+@compiled
+def _combine(rows: Rows, split: int, index: Indices, weights: Floats, w: Floats) -> None:
+    for at in range(len(index)):
+        if weights[at]:
+            _add(rows, split, index[at], weights[at], w)
+
+
+@compiled
+def _sweep(
+    rows: Rows,
+    split: int,
+    w: Floats,
+    a: Floats,
+    p: Floats,
+    lo: Floats,
+    hi: Floats,
+    groups: Any,
+    index: Indices,
+    diagonal: Floats,
+    sums: Floats,
+    stiffness: float,
+    active: Indices,
+    slack: float,
+    seed: int,
+) -> tuple[int, float]:
+    """One step for each active variable, in random order. Those over `slack` from wanting to move leave `active`."""
+    state = np.uint64(seed)
+    for at in range(len(active) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = np.intp((state >> np.uint64(32)) * np.uint64(at + 1) >> np.uint64(32))
+        active[at], active[other] = active[other], active[at]
+    kept, gap = 0, 0.0
+    for v in active:
+        group = groups[v]
+        g = _dot(rows, split, index[v], w) - p[v] + sums[group, 0] + stiffness * sums[group, 1]
+        if (g > slack and a[v] == lo[v]) or (g < -slack and a[v] == hi[v]):
+            continue
+        active[kept] = v
+        kept += 1
+        moved = min(hi[v], max(lo[v], a[v] - g / (diagonal[v] + stiffness)))
+        if moved != a[v]:
+            _add(rows, split, index[v], moved - a[v], w)
+            sums[group, 1] += moved - a[v]
+            a[v], gap = moved, max(gap, abs(g))
+    for group in range(len(sums)):
+        sums[group, 0] += stiffness * sums[group, 1]
+    return kept, gap

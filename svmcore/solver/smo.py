@@ -1,0 +1,169 @@
+"""Sequential minimal optimisation on one block of the problem in `problem.py`, whose Gram matrix K is at hand.
+
+A step raises a_i and lowers a_j by the same amount. i has the least gradient among those that can rise, and j gains
+the most, (g_j - g_i)**2 / (K_ii + K_jj - 2 K_ij), among those that can fall: second-order selection, from Fan, Chen
+and Lin, "Working set selection using second order information for training SVM", JMLR 6 (2005).
+
+A step has no branch on a variable: one that cannot move carries a huge penalty in `up` or `down`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from svmcore.arrays import Floats, Indices, Reals
+from svmcore.kernels.simd import aligned, compiled, fma, inner, lanes, larger, load, splat, store, tagged, top_tag
+
+
+@inner
+def _advance(g: Reals, rise: Reals, fall: Reals, step: float, up: Reals, down: Reals, huge: float) -> tuple[int, int]:
+    """Add a step to the gradient, and find the two ends of the KKT gap."""
+    lowest = highest = splat(g, -4 * huge)
+    amount = splat(g, step)
+    for at in range(0, len(g), lanes(g)):
+        gradient = fma(load(rise, at) - load(fall, at), amount, load(g, at))
+        store(g, at, gradient)
+        lowest = larger(lowest, tagged(load(up, at) - gradient, at))
+        highest = larger(highest, tagged(load(down, at) + gradient, at))
+    return top_tag(lowest), top_tag(highest)
+
+
+@inner
+def _partner(g: Reals, row: Reals, diagonal: Reals, down: Reals, i: int, flattest: float) -> Any:
+    best = splat(g, 0)
+    for at in range(0, len(g), lanes(g)):
+        slope = larger(load(g, at) + load(down, at) - g[i], 0)
+        curvature = larger(fma(load(row, at), -2, load(diagonal, at) + diagonal[i]), flattest)
+        best = larger(best, tagged(slope * slope / curvature, at))
+    return top_tag(best)
+
+
+@inner
+def _add_row(sums: Reals, row: Reals, weight: float) -> None:
+    for at in range(0, len(sums), lanes(sums)):
+        store(sums, at, fma(load(row, at), weight, load(sums, at)))
+
+
+@inner
+def _extrapolate(K: Reals, g: Reals, state: Floats, groups: Any, n_groups: int, Kd: Reals) -> None:
+    """Follow the free variables' drift since the anchor to the least objective on that line.
+
+    On a badly conditioned problem the steps zigzag along a valley for millions of steps, and this crosses it in one.
+    """
+    a, lo, hi, anchor, d = state[0], state[1], state[2], state[3], state[4]
+    for group in range(n_groups):
+        drift, count = 0.0, 0
+        for at in range(len(a)):
+            if groups[at] == group:
+                d[at] = a[at] - anchor[at] if lo[at] < a[at] < hi[at] else 0.0
+                drift, count = drift + d[at], count + (d[at] != 0)
+        for at in range(len(a)):
+            if groups[at] == group and d[at] != 0:
+                d[at] -= drift / count
+    for at in range(len(Kd)):
+        Kd[at] = 0
+    slope, curvature, reach, first = 0.0, 0.0, np.inf, 0
+    for at in range(len(a)):
+        if d[at] != 0:
+            _add_row(Kd, K[at], d[at])
+            room = ((hi[at] if d[at] > 0 else lo[at]) - a[at]) / d[at]
+            if room < reach:
+                reach, first = room, at
+    for at in range(len(a)):
+        slope, curvature = slope + g[at] * d[at], curvature + Kd[at] * d[at]
+    # The cap keeps rounding errors in d from growing into a broken sum.
+    length = min(reach, 1e4, -slope / curvature if curvature > 0 else np.inf) if slope < 0 else 0.0
+    _add_row(g, Kd, length)
+    for at in range(len(a)):
+        if length == reach or length == 0:
+            anchor[at] = a[at]
+        a[at] = min(hi[at], max(lo[at], a[at] + length * d[at]))
+    if length == reach:
+        a[first] = hi[first] if d[first] > 0 else lo[first]
+
+
+@inner
+def _mark(state: Floats, penalties: Reals, group: int, at: int, huge: float) -> None:
+    penalties[0, group, at] = 0 if state[0, at] < state[2, at] else -huge
+    penalties[1, group, at] = 0 if state[0, at] > state[1, at] else -huge
+
+
+@inner
+def _iterate(
+    K: Reals, work: Reals, penalties: Reals, state: Floats, groups: Any, target: float, reduction: float, limit: int
+) -> int:
+    g, diagonal, a, lo, hi = work[0], work[1], state[0], state[1], state[2]
+    huge, epsilon = (1e30, 1.2e-7) if K.itemsize == 4 else (1e300, 2.3e-16)
+    n_groups, window = penalties.shape[1], 2 * len(a) + 16
+    i = j = steps = until = np.int64(0)
+    step = 0.0
+    while steps < limit:
+        if steps == until:
+            if steps:
+                _add_row(g, K[i], step)
+                _add_row(g, K[j], -step)
+                _extrapolate(K, g, state, groups, n_groups, work[2])
+            step, until = 0.0, steps + window
+            for at in range(len(a)):
+                _mark(state, penalties, groups[at], at, huge)
+        rise, fall, gap, chosen = K[i], K[j], 0.0, 0
+        for group in range(n_groups):
+            up, down = penalties[0, group], penalties[1, group]
+            low, high = _advance(g, rise, fall, 0.0 if group else step, up, down, huge)
+            if up[low] == 0 and down[high] == 0 and g[high] - g[low] > gap:
+                i, j, gap, chosen = low, high, np.float64(g[high]) - g[low], group
+        if steps == 0:
+            target = max(min(target, gap / 2), reduction * gap)
+        if gap <= target:
+            break
+        flattest = epsilon * abs(diagonal[i]) + (1e-20 if K.itemsize == 4 else 1e-200)
+        partner = _partner(g, K[i], diagonal, penalties[1, chosen], i, flattest)
+        if penalties[1, chosen, partner] == 0 and g[partner] > g[i]:
+            j = partner
+        curvature = max(flattest, np.float64(diagonal[i]) + diagonal[j] - 2 * K[i, j])
+        above, below = hi[i] - a[i], a[j] - lo[j]
+        step = min((np.float64(g[j]) - g[i]) / curvature, above, below)
+        # A variable within rounding of its bound is put on it, or a speck of it would stay a support vector.
+        a[i] = hi[i] if step >= above * (1 - 1e-13) else a[i] + step
+        a[j] = lo[j] if step >= below * (1 - 1e-13) else a[j] - step
+        _mark(state, penalties, chosen, i, huge)
+        _mark(state, penalties, chosen, j, huge)
+        steps += 1
+    return steps
+
+
+@compiled
+def solve_block(
+    K: Reals,
+    block: Indices,
+    a: Floats,
+    g: Floats,
+    lo: Floats,
+    hi: Floats,
+    groups: Any,
+    ends: Floats,
+    target: float,
+    reduction: float,
+    limit: int,
+) -> tuple[Indices, Floats, int]:
+    """Step until the block's gap is `target` or has fallen by `reduction`. Changes `a`; gives who moved, and how far."""
+    count, width, n_groups = len(block), K.shape[1], len(ends)
+    work = aligned(np.zeros((3 + 2 * n_groups) * width + 16, K.dtype)).reshape(3 + 2 * n_groups, width)
+    penalties = work[3:].reshape(2, n_groups, width)
+    penalties[:] = -1e30 if K.itemsize == 4 else -1e300
+    state, block_groups = np.empty((5, count)), np.empty(count, np.int8)
+    for at in range(count):
+        variable = block[at]
+        group = block_groups[at] = groups[variable]
+        # Only differences within a group matter, and they keep their digits best near zero.
+        level = (ends[group, 0] + ends[group, 1]) / 2
+        work[0, at], work[1, at] = g[variable] - (level if abs(level) < np.inf else 0.0), K[at, at]
+        state[0, at], state[1, at], state[2, at], state[3, at] = a[variable], lo[variable], hi[variable], a[variable]
+    steps = _iterate(K, work, penalties, state, block_groups, target, reduction, limit)
+    moved, deltas, changes = np.empty(count, np.intp), np.empty(count), 0
+    for at in range(count):
+        if state[0, at] != a[block[at]]:
+            moved[changes], deltas[changes] = block[at], state[0, at] - a[block[at]]
+            a[block[at]] = state[0, at]
+            changes += 1
+    return moved[:changes], deltas[:changes], steps

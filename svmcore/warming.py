@@ -1,0 +1,18 @@
+"""Compile ahead of need."""
+
+import numpy as np
+
+from svmcore.fitting import fit
+from svmcore.kernels import linear, rbf
+from svmcore.params import Params
+
+
+def warm_up() -> None:
+    """Run every compiled function once: that compiles it into the cache on disk, or loads it from there."""
+    random = np.random.default_rng(0)
+    wide, narrow = random.normal(size=(600, 100)), random.normal(size=(1600, 2))
+    three = np.arange(60) % 3
+    fit(wide[:60] * (wide[:60] > 1), three, Params("svc", rbf(0.1), probability=True)).predict(wide[:1])
+    fit(narrow[:60], three, Params("svc", rbf(1.0))).predict(narrow[:1])
+    fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01)))
+    fit(narrow, (narrow[:, 0] > 0) * 1, Params("svc", linear()))
