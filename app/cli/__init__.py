@@ -1,0 +1,72 @@
+"""The `svmserve` command. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from app.cli.terminal import say
+from app.errors import ServiceError
+from svmcore.errors import InputError
+
+# A heading of the help page: the module that holds its commands, and their names.
+_COMMANDS = {
+    "Serve": ("servers", ["serve", "worker"]),
+    "Train": ("training", ["train"]),
+    "Use": ("scoring", ["predict", "evaluate", "report"]),
+    "Versions": ("versions", ["models", "promote", "rollback", "unalias", "delete"]),
+    "Model files": ("files", ["upload", "download", "import", "export"]),
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0, with 1 and a message for what cannot be done, or with 2 for a command line that makes no sense."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
+    except (InputError, ServiceError, OSError, MemoryError) as error:
+        say(f"error: {_explain(error)}")
+        sys.exit(1)
+
+
+def _application(command: str) -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    application.callback()(_svmserve)
+    needed = {heading: group for heading, group in _COMMANDS.items() if command in group[1]} or _COMMANDS
+    for heading, (module, names) in needed.items():
+        for name in names:
+            function = getattr(import_module(f"app.cli.{module}"), "import_" if name == "import" else name)
+            application.command(name, rich_help_panel=heading)(function)
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"svmserve {version('svmserve')}")
+        raise typer.Exit
+
+
+def _svmserve(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Train support vector machines from your own file and serve them over HTTP.
+
+    Commands work on the registry that SVMSERVE_MODELS names (default ./models), or with --url on a server.
+    """
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory: use fewer rows at a time, or a machine with more"
+    if isinstance(error, OSError) and error.errno and error.filename:
+        return f"{error.filename}: {os.strerror(error.errno).lower()}"
+    return str(error)

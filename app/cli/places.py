@@ -1,0 +1,61 @@
+"""Where a command does its work: on the registry itself, or through a server. And the options that say so."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from app.errors import Invalid
+
+if TYPE_CHECKING:
+    from app.cli.offline import Offline
+    from app.client import Client
+    from app.settings import Settings
+
+Url = Annotated[
+    str | None,
+    Option(
+        "--url", metavar="URL", help="Work on this server, with the key in SVMSERVE_ADMIN_KEY or SVMSERVE_API_KEY."
+    ),
+]
+Name = Annotated[str, Option("--model", "-m", metavar="NAME", help="The model's name.")]
+NameOrDefault = Annotated[
+    str | None,
+    Option("--model", "-m", metavar="NAME", help="The model's name (default: SVMSERVE_DEFAULT_MODEL, or the only one)."),
+]
+Version = Annotated[str, Option("--version", "-v", metavar="VERSION", help="A number, an alias, or latest.")]
+Promote = Annotated[bool, Option("--promote", help="Make the new version live. A model's first goes live by itself.")]
+Header = Annotated[bool | None, Option(help="Whether the file's first row holds names (default: detected).")]
+DataFile = Annotated[
+    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON Lines, xlsx, LIBSVM format or .npy.")
+]
+
+
+def read_settings() -> "Settings":
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"SVMSERVE_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
+        raise Invalid("; ".join(faults).replace("Value error, ", "")) from None
+
+
+@contextmanager
+def place(url: str | None) -> Iterator["Client | Offline"]:
+    """The two have the same methods, so a command is written once."""
+    settings = read_settings()
+    if url is None:
+        from app.cli.offline import Offline
+
+        yield Offline(settings)
+    else:
+        from app.client import Client
+
+        key = settings.admin_key or settings.api_key
+        with closing(Client(url, key.get_secret_value() if key else None)) as client:
+            yield client

@@ -1,0 +1,76 @@
+"""A report in words and figures, as the command line and the console both show it."""
+
+from dataclasses import dataclass
+
+from svmcore.report import Metrics, Report
+
+TYPES = {
+    "svc": "C-SVC",
+    "nu_svc": "nu-SVC",
+    "svr": "epsilon-SVR",
+    "nu_svr": "nu-SVR",
+    "one_class": "one-class SVM",
+}
+_METRICS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log-loss",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "flagged": "Flagged as anomalies",
+}
+_SHARES = ("accuracy", "balanced_accuracy", "flagged")
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric, and what always giving the commonest label or the mean scores on the same rows."""
+
+    value: str
+    baseline: str | None
+
+    def __str__(self) -> str:
+        return f"{self.value} (baseline {self.baseline})" if self.baseline else self.value
+
+
+def number(value: float) -> str:
+    """Four significant digits, and no exponent for amounts such as prices."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def metrics(measured: Metrics) -> dict[str, Figure]:
+    """The metrics that apply, by their titles, the headline one first."""
+    figures = {}
+    for name, title in _METRICS.items():
+        if (value := getattr(measured, name)) is not None:
+            write = "{:.2%}".format if name in _SHARES else number
+            baseline = getattr(measured.baseline, name, None)
+            figures[title] = Figure(write(value), None if baseline is None else write(baseline))
+    return figures
+
+
+def facts(report: Report) -> dict[str, str]:
+    """What was fitted, on what, and how well the solver did."""
+    parameters, certificate, tuning = report.parameters, report.certificate, report.tuning
+    found = {"Type": f"{TYPES[report.type]} ({report.type_reason})", "Kernel": parameters.kernel}
+    for name in ("C", "nu", "epsilon"):
+        if (value := getattr(parameters, name)) is not None:
+            found[name] = "inf (hard margin)" if value == "inf" else number(value)
+    if report.target is not None:
+        found["Target"] = report.target
+    if report.rows is not None:
+        unlabelled = f", without {report.rows_without_target:,} that have no target" if report.rows_without_target else ""
+        found["Rows"] = f"{report.rows:,}{unlabelled}"
+    found["Features"] = f"{report.n_features:,}"
+    bounded = "" if report.bounded_support_vectors is None else f" ({report.bounded_support_vectors:,} at the bound)"
+    found["Support vectors"] = f"{report.support_vectors:,}{bounded}"
+    if certificate:
+        gap = "" if certificate.kkt_gap is None else f", KKT gap {certificate.kkt_gap:.2g}"
+        found["Converged"] = ("yes" if certificate.converged else "no") + gap
+    if tuning:
+        found["Tuned"] = f"{', '.join(tuning.best) or 'nothing'} for {tuning.metric}, {len(tuning.grid)} candidates"
+    if report.validation:
+        found["Validation"] = report.validation.method
+    return found
