@@ -1,0 +1,138 @@
+"""What one cell means: nothing, a number, a truth value or the name of a level."""
+
+import json
+import math
+import re
+import string
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "null", "NULL", "\\N"})
+# Nothing among numbers or dates, but a level like any other among words.
+NO_NUMBER = MISSING | {"None", "none", "Null", "na", "-", "--", "."}
+TRUTH = {"true": True, "false": False, "yes": True, "no": False}
+
+_PADDING = string.whitespace + "\0\xa0\u200b\u3000\ufeff"
+_SPACES = " \xa0\u202f'"
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{groups}{_SPACES}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, groups in ((".", ","), (",", "."))
+}
+_PLAIN = {".": str.maketrans("", "", "," + _SPACES), ",": str.maketrans(",", ".", "." + _SPACES)}
+_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+
+
+class BadCell(Exception):
+    """A cell that is not what its column holds. Whoever knows the row and the column makes it an InputError."""
+
+    def __init__(self, expected: str, cell: object, remedy: str = "correct it, or leave it empty") -> None:
+        super().__init__(f"expected {expected}, got {shown(cell)}: {remedy}")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column writes its numbers: the decimal mark, and a unit that may stand beside each."""
+
+    decimal: str = "."
+    unit: str = ""
+
+    def parse(self, text: str) -> float | None:
+        if self.unit:
+            text = text.replace(self.unit, "", 1).strip(_PADDING)
+        text = text.replace("\u2212", "-")
+        return float(text.translate(_PLAIN[self.decimal])) if _NUMBER[self.decimal].fullmatch(text) else None
+
+    def number(self, cell: object) -> float:
+        """The cell's finite value, or NaN if it has none."""
+        value = None
+        if isinstance(cell, str):
+            text = trim(cell)
+            if text in NO_NUMBER:
+                return math.nan
+            value = self.parse(text)
+        elif cell is None:
+            return math.nan
+        elif isinstance(cell, (int, float, np.integer, np.floating, Decimal)) and not isinstance(cell, bool):
+            try:
+                value = float(cell)
+            except OverflowError:
+                value = math.inf
+        if value is None:
+            raise BadCell("a number", cell)
+        if math.isinf(value):
+            raise BadCell("a finite number", cell)
+        return value
+
+
+POINT, COMMA = Notation("."), Notation(",")
+
+
+def trim(text: str) -> str:
+    return text.strip(_PADDING)
+
+
+def is_number(text: str) -> bool:
+    """Whether the text is a number in either notation."""
+    return POINT.parse(text) is not None or COMMA.parse(text) is not None
+
+
+def level_text(cell: object) -> str:
+    """The name of a cell's level, the same whether the cell came as text, from JSON or from a frame."""
+    if isinstance(cell, str):
+        text = trim(cell)
+        if not text.isascii():
+            return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+        whole = _WHOLE_WITH_POINT.fullmatch(text) if text.endswith("0") else None
+        return whole[1] if whole else text
+    if cell is None:
+        return ""
+    if isinstance(cell, (bool, np.bool_)):
+        return "true" if cell else "false"
+    if isinstance(cell, (float, np.floating)):
+        return "" if math.isnan(cell) else str(int(cell)) if float(cell).is_integer() else repr(float(cell))
+    if isinstance(cell, (date, time)):
+        return cell.isoformat()
+    if isinstance(cell, (int, np.integer, Decimal)):
+        return level_text(str(cell))
+    raise BadCell("a single value", cell, "give each value a column of its own, or `ignore` this column")
+
+
+def missing_among(levels: Sequence[str]) -> frozenset[str]:
+    """The texts that mean nothing beside these levels: "NA" is a level where the others are codes, like "EU"."""
+    others = [level for level in levels if level not in MISSING]
+    return MISSING - {"NA"} if others and all(level.isupper() for level in others) else MISSING
+
+
+def folded(name: str) -> str:
+    """A column name without the differences that people do not mean: case, padding, and how accents are stored."""
+    return unicodedata.normalize("NFC", trim(name)).casefold()
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int) and value.bit_length() > 200:
+        return "a huge number"
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, (str, bool)) or value is None else repr(value)
+    return (text if len(text) <= 60 else text[:57] + "...").encode(errors="replace").decode()
+
+
+def listed(items: Sequence[str], total: int | None = None, most: int = 10) -> str:
+    """The first few of `total` items, for a message."""
+    more = (len(items) if total is None else total) - most
+    return ", ".join(items[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,204 @@
+"""Taking the target and the weights out of a table. Labels keep their value and their type."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.data.cells import NO_NUMBER, POINT, BadCell, Bools, Floats, folded, level_text, missing_among, shown, trim
+from svmcore.data.column import BadRow, Column
+from svmcore.data.kinds import file_notation, notation_of
+from svmcore.data.objects import column_of
+from svmcore.data.table import Table
+from svmcore.errors import InputError
+
+_WHOLE = re.compile(r"[-+]?(?:0|[1-9]\d*)", re.ASCII)
+_PADDED = re.compile(r"0\d+")
+_MOST_CODES = 20
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows that have a target, without the target and weight columns."""
+
+    table: Table
+    y: NDArray[Any] | None
+    weight: Floats | None
+    unlabelled: int
+    notes: tuple[str, ...]
+
+
+def check_columns(
+    table: Table,
+    target: str | int | None = None,
+    weight: str | int | None = None,
+    ignore: Iterable[str | int] = (),
+    categorical: Iterable[str | int] = (),
+    needs_target: bool = True,
+) -> None:
+    """Refuse options that name no column of the table, and a table with no target."""
+    if target is None and needs_target and table.labels is None:
+        columns = f"one of {table.listed_names()}" if table.named else f"a position from 0 to {table.width - 1}"
+        raise InputError(f"there is no target: set `target` to the column to learn, {columns}")
+    if target is not None and table.labels is not None:
+        raise InputError(f"a LIBSVM file starts each line with its label: leave out target={shown(target)}")
+    for name in (target, weight, *ignore, *categorical):
+        if name is not None:
+            table.find(name)
+    if target is not None and weight is not None and table.find(target) == table.find(weight):
+        raise InputError(f"column {shown(target)} is both `target` and `weight`: give each its own column")
+
+
+def labelled(
+    table: Table,
+    target: str | int | None = None,
+    y: Any = None,
+    weight: Any = None,
+    *,
+    needs_target: bool = True,
+    classes: Iterable[Any] | None = None,
+    numeric: bool = False,
+) -> Labelled:
+    """Split off the target (a column, `y`, or a LIBSVM file's labels) and the weights (a column or an array).
+
+    With `classes`, the labels are read as those of a model; with `numeric`, as floats.
+    """
+    weight_name = weight if isinstance(weight, (str, int)) else None
+    if target is not None and y is not None:
+        raise InputError(f"both target={shown(target)} and a list of targets were given: keep one")
+    check_columns(table, target, weight_name, needs_target=needs_target and y is None)
+    taken = [table.find(name) for name in (target, weight_name) if name is not None]
+    if len(taken) == table.width:
+        raise InputError("there is no column to learn from besides the target: check the file's separator and header")
+    weights = None
+    if weight is not None:
+        column = _given(weight, table, "weights") if weight_name is None else table.column(taken[-1])
+        with table.blaming("weight" if weight_name is None else table.names[taken[-1]]):
+            weights = _weights(column, table.decimal)
+    rest = table.without(taken)
+    if not needs_target:
+        return _result(rest, None, weights, ())
+    column = _given(y, table, "targets") if y is not None else table.labels or table.column(taken[0])
+    with table.blaming("target" if target is None else table.names[taken[0]]):
+        if numeric:
+            values = column.numbers(file_notation(column, table.decimal))
+            known = ~np.isnan(values)
+        else:
+            values, known = _labels(column, table, y is None and table.is_text, classes)
+    if not table.pick(known).any():
+        raise InputError("no row has a target: fill in the target column, or name another")
+    lacking = table.rows[~table.pick(known)].tolist()
+    if not lacking:
+        return _result(rest, values, weights, ())
+    note = f"{len(lacking):,} row(s) with no target were left out: {table.place(*lacking[:10], total=len(lacking))}"
+    return _result(rest.take(table.pick(known)), values, weights, (note,), len(lacking))
+
+
+def _result(table: Table, y: Any, weight: Floats | None, notes: tuple[str, ...], unlabelled: int = 0) -> Labelled:
+    weight = None if weight is None else table.pick(weight)
+    if weight is not None and not weight.any():
+        raise InputError("every weight is zero: give some rows a positive weight")
+    return Labelled(table, None if y is None else table.pick(y), weight, unlabelled, notes)
+
+
+def _given(values: Any, table: Table, what: str) -> Column:
+    column = column_of(values)
+    if len(column) != table.total:
+        raise InputError(f"there are {table.total:,} rows but {len(column):,} {what}: give one for each row")
+    return column
+
+
+def _weights(column: Column, decimal: str | None) -> Floats:
+    values = column.numbers(file_notation(column, decimal))
+    bad = np.flatnonzero(~(values >= 0))
+    if len(bad):
+        cells, codes = column.distinct
+        raise BadRow(int(bad[0]), BadCell("a weight of 0 or more", cells[codes[bad[0]]], "weights count rows"))
+    return values
+
+
+def _labels(column: Column, table: Table, text: bool, classes: Iterable[Any] | None) -> tuple[NDArray[Any], Bools]:
+    """Each row's label, and whether it has one."""
+    if classes is None and column.is_array and column.cells.dtype != np.uint64:
+        values = column.cells.astype(np.int64) if column.cells.dtype.kind in "iu" else column.numbers(POINT)
+        return values, values == values
+    cells, codes = column.distinct
+    labels = _from_text(column, table, classes is None) if text else column.each(_exact)
+    if classes is not None:
+        labels = _as_classes(cells, labels, classes)
+    present = [label for label in labels if label is not None]
+    types = set(map(type, present))
+    if len(types) > 1 and types != {int, float} and classes is None:
+        other = next(label for label in present if {type(label), type(present[0])} not in ({int, float}, {type(label)}))
+        code = next(i for i, label in enumerate(labels) if label is other)
+        cause = BadCell(f"a label of the same type as {shown(present[0])}", other, "give all as text or all as numbers")
+        raise BadRow(int(np.argmax(codes == code)), cause)
+    if int in types and any(type(label) is int and not -(2**63) <= label < 2**63 for label in present):
+        raise InputError("a label is a whole number beyond 64 bits: give the labels as text")
+    dtype = {(int,): np.int64, (bool,): np.bool_}.get(tuple(types), np.float64 if types <= {int, float} else object)
+    filler = present[0] if present else 0
+    values = np.array([filler if label is None else label for label in labels], dtype)
+    return values[codes], np.array([label is not None for label in labels])[codes]
+
+
+def _exact(cell: object) -> object:
+    """A label that came with its type."""
+    if isinstance(cell, str):
+        return str(cell) if trim(cell) else None
+    if isinstance(cell, (float, Decimal)):
+        return None if math.isnan(value := POINT.number(cell)) else value
+    return cell if cell is None or isinstance(cell, int) else level_text(cell)
+
+
+def _from_text(column: Column, table: Table, strict: bool) -> list[Any]:
+    """The labels of a text file: whole numbers, numbers, or true and false if all are written so, and else text."""
+    texts = [trim(cell) for cell in column.distinct[0]]
+    present = [text for text in texts if text not in NO_NUMBER]
+    if present and all(map(_WHOLE.fullmatch, present)) and max(map(len, present)) < 19:
+        return [None if text in NO_NUMBER else int(text) for text in texts]
+    if present and all(text.lower() in ("true", "false") for text in present):
+        return [None if text in NO_NUMBER else text.lower() == "true" for text in texts]
+    codes = any(map(_PADDED.fullmatch, present)) or all(map(_WHOLE.fullmatch, present))
+    try:
+        notation = None if codes else notation_of(column, table.decimal)
+    except BadRow:
+        if strict and len(present) > _MOST_CODES:
+            file_notation(column, table.decimal)
+        notation = None
+    if notation is not None and (not notation.unit or len(present) > _MOST_CODES):
+        numbers = [None if math.isnan(value) else value for value in column.each(notation.number)]
+        whole = table.labels is not None and all(v is None or (v.is_integer() and abs(v) < 2**53) for v in numbers)
+        return [value if value is None or not whole else int(value) for value in numbers]
+    nothing = missing_among(texts)
+    return [None if text in nothing else text if text.isascii() else level_text(text) for text in texts]
+
+
+def _as_classes(cells: Sequence[Any], labels: Sequence[Any], classes: Iterable[Any]) -> list[Any]:
+    """The class that each cell spells, or else its own label.
+
+    Failing an exact match, case and a closing full stop do not count, if that leaves one class.
+    """
+    known = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    loose: dict[str, Any] = {}
+    for label in known:
+        key = _loosely(label)
+        loose[key] = None if key in loose else label
+    exact = {level_text(label): label for label in known} | {label: label for label in known if isinstance(label, str)}
+
+    def match(cell: Any, label: Any) -> Any:
+        for spelling in (cell if isinstance(cell, str) else None, level_text(cell), level_text(label)):
+            if spelling in exact:
+                return exact[spelling]
+        near = None if label is None else loose.get(_loosely(label))
+        return label if near is None else near
+
+    return list(map(match, cells, labels))
+
+
+def _loosely(label: object) -> str:
+    return folded(level_text(label)).removesuffix(".")

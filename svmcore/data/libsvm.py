@@ -1,0 +1,115 @@
+"""The LIBSVM format: a label, then index:value pairs, on each line."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from svmcore.data.cells import Floats, Ints, shown
+from svmcore.data.column import Column
+from svmcore.data.limits import Limits
+from svmcore.data.objects import NO_ROWS, csr
+from svmcore.data.table import Table
+from svmcore.errors import InputError
+
+_LABEL = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_START = re.compile(rb"\s*(?:[^\s,;:\"]+\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:]+(?:\s+[^\s,;]+:|\s*$|\s*#)")
+_FIRST_WORD = re.compile(rb"\s*(?:" + _LABEL + rb"\s*$|[^\s,;]*\s*\S+:)")
+_LABEL_ONLY = re.compile(rb"\s*" + _LABEL + rb"\s*")
+_IGNORED = re.compile(rb"#[^\n]*|\bqid:\d+")
+_PAIR = re.compile(r"\d{1,18}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_BLOCK_BYTES = 1 << 22
+
+
+def is_libsvm(data: bytes, expected: bool) -> bool:
+    """Whether the first lines are in this format. Where it is `expected`, bare labels are too."""
+    lines = [line[:200] for line in islice(io.BytesIO(data), 200) if line.strip() and not line.startswith(b"#")]
+    if not lines or not _FIRST_WORD.match(lines[0]):
+        return False
+    return any(map(_START.match, lines)) or (expected and all(map(_LABEL_ONLY.fullmatch, lines)))
+
+
+def read_libsvm(data: bytes, index_base: int | None, limits: Limits) -> Table:
+    """Indices count from `index_base`; without one, from 0 if the file has an index 0 and otherwise from 1."""
+    labels: list[str] = []
+    parts = []
+    for first_line, block in _blocks(data):
+        own_labels, *arrays = _parse(block, first_line)
+        labels += own_labels
+        limits.check_shape(len(labels), 0)
+        parts.append(arrays)
+    if not labels:
+        raise InputError(NO_ROWS)
+    lines, counts, indices, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    del parts
+    ends = np.concatenate([[0], np.cumsum(counts)])
+
+    def line_at(entry: Any) -> int:
+        return int(lines[np.searchsorted(ends, entry, side="right") - 1])
+
+    lowest = int(indices.min(initial=1))
+    base = lowest if index_base is None else index_base
+    if lowest < base:
+        raise InputError(
+            f"line {line_at(indices.argmin())} has index 0, but the model's indices count from 1: add 1 to every index"
+        )
+    width = int(indices.max(initial=base)) + 1 - base
+    limits.check_shape(len(labels), width, sparse=True)
+    indices -= base
+    matrix = csr(values, indices, ends, (len(labels), width))
+    if not matrix.has_canonical_format:
+        matrix.sort_indices()
+        repeated = np.setdiff1d(np.flatnonzero(np.diff(matrix.indices) == 0) + 1, ends)
+        if len(repeated):
+            index = matrix.indices[repeated[0]] + base
+            raise InputError(f"line {line_at(repeated[0])} has index {index} twice: give each index once")
+    table = Table(matrix=matrix, line_of=lambda row: int(lines[row]))
+    table.labels = Column(labels) if any(labels) else None
+    table.index_base, table.is_text = base, True
+    return table
+
+
+def _blocks(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole lines, each with the number of its first, so that the split words never fill the memory."""
+    start, line = 0, 1
+    while start < len(data):
+        end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
+        block = data[start:end]
+        yield line, _IGNORED.sub(b"", block) if b"#" in block or b"q" in block else block
+        start, line = end, line + block.count(b"\n")
+
+
+def _parse(block: bytes, first_line: int) -> tuple[list[str], Ints, Ints, Ints, Floats]:
+    """For each row its label, line and number of pairs; then all the indices and values."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    labels, lines, bodies = [], [], []
+    for line, text in enumerate(block.decode().split("\n"), first_line):
+        if words := text.split(None, 1):
+            unlabelled = ":" in words[0]
+            labels.append("" if unlabelled else words[0])
+            bodies.append(text.strip() if unlabelled else words[1].rstrip() if len(words) == 2 else None)
+            lines.append(line)
+    words = pc.ascii_split_whitespace(pa.array(bodies, pa.large_string()))
+    counts = pc.list_value_length(words).fill_null(0).to_numpy()
+    pairs = pc.split_pattern(words.flatten(), ":")
+    try:
+        if pc.all(pc.equal(pc.list_value_length(pairs), 2), min_count=0).as_py():
+            digits = pc.list_element(pairs, 0)
+            indices = digits.cast(pa.int64()).to_numpy()
+            values = pc.list_element(pairs, 1).cast(pa.float64()).to_numpy()
+            if pc.all(pc.ascii_is_decimal(digits), min_count=0).as_py() and np.isfinite(values).all():
+                return labels, np.array(lines, np.int64), counts, indices, values
+    except pa.ArrowInvalid:
+        pass
+    line, word = next(
+        (line, word)
+        for line, own in zip(lines, words.to_pylist(), strict=True)
+        for word in own or ()
+        if not _PAIR.fullmatch(word) or not np.isfinite(float(word.partition(":")[2]))
+    )
+    raise InputError(f"line {line}: expected index:value with a finite value, like 3:0.5, got {shown(word)}")

@@ -1,0 +1,175 @@
+"""Tables from what is already in memory: arrays, sparse matrices, data frames and JSON rows."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmcore.data.cells import shown
+from svmcore.data.column import Column
+from svmcore.data.limits import Limits
+from svmcore.data.table import Table
+from svmcore.errors import InputError
+
+NO_ROWS = "the data has no rows: send at least one"
+_LARGEST = sys.float_info.max
+
+
+def from_object(source: Any, limits: Limits) -> Table:
+    if sparse.issparse(source):
+        return _from_sparse(source, limits)
+    if hasattr(source, "columns") and hasattr(source, "shape"):
+        return _from_frame(source, limits)
+    if isinstance(source, (list, tuple)):
+        return from_rows(source, limits)
+    if hasattr(source, "__array__"):
+        return from_array(np.asarray(source), limits)
+    raise InputError(f"expected a file, an array, a data frame or a list of rows, got {shown(source)}")
+
+
+def from_array(array: Any, limits: Limits) -> Table:
+    if array.dtype.names and array.ndim == 1:
+        check_shape((len(array), len(array.dtype.names)), limits)
+        return Table([column_of(array[name]) for name in array.dtype.names], array.dtype.names)
+    check_shape(array.shape, limits)
+    if array.dtype.kind in "biuf":
+        return Table(matrix=array.astype(np.float64) if array.dtype.kind == "b" else array)
+    return Table([column_of(cells) for cells in array.T])
+
+
+def from_rows(rows: Sequence[Any], limits: Limits, line_of: Callable[[int], int] | None = None) -> Table:
+    """Named, positional or sparse rows. A name that some rows lack is empty in those."""
+    if not rows:
+        raise InputError(NO_ROWS)
+    if is_sparse_row(rows[0]):
+        return Table(matrix=sparse_rows(rows, None, limits), line_of=line_of)
+    named = isinstance(rows[0], Mapping)
+    for i, row in enumerate(rows):
+        if not isinstance(row, Mapping if named else (list, tuple, np.ndarray)):
+            raise not_a_row(i, row)
+        if not named and len(row) != len(rows[0]):
+            raise InputError(f"row {i} has {len(row)} values, but row 0 has {len(rows[0])}: give every row the same")
+    if not named:
+        check_shape((len(rows), len(rows[0])), limits)
+        return Table([Column(cells) for cells in zip(*rows, strict=True)], line_of=line_of)
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
+    check_shape((len(rows), len(names)), limits)
+    limits.check_bytes(8 * len(rows) * len(names))
+    columns = [Column([row.get(name) for row in rows]) for name in names]
+    return Table(columns, [str(name) for name in names], line_of=line_of)
+
+
+def not_a_row(index: int, row: object) -> InputError:
+    return InputError(
+        f"row {index} is {shown(row)}: give every row as a list of values, like [[1, 2]], "
+        'or every row as an object, like [{"width": 1, "height": 2}]'
+    )
+
+
+def is_sparse_row(row: object) -> bool:
+    return isinstance(row, dict) and len(row) == 2 and isinstance(row.get("indices"), list) and "values" in row
+
+
+def sparse_rows(rows: Sequence[Any], width: int | None, limits: Limits) -> Any:
+    """CSR from rows of the form {"indices": [...], "values": [...]}, whose indices count from 0."""
+    bound = limits.sparse_columns if width is None else width
+    indices: list[int] = []
+    values: list[float] = []
+    ends = [0]
+    for i, row in enumerate(rows):
+        if not is_sparse_row(row) or not isinstance(row["values"], list) or len(row["indices"]) != len(row["values"]):
+            raise InputError(f'row {i}: expected "indices" and "values" as two lists of one length, got {shown(row)}')
+        own, numbers = row["indices"], row["values"]
+        if own and (set(map(type, own)) != {int} or min(own) < 0 or max(own) >= bound):
+            bad = next(index for index in own if type(index) is not int or not 0 <= index < bound)
+            raise InputError(f"row {i}: expected an index from 0 to {bound - 1}, got {shown(bad)}")
+        if len(set(own)) != len(own):
+            raise InputError(f"row {i}: an index is repeated: give each once")
+        if not set(map(type, numbers)) <= {float, int} or (numbers and max(map(abs, numbers)) > _LARGEST):
+            bad = next(value for value in numbers if type(value) not in (float, int) or abs(value) > _LARGEST)
+            raise InputError(f"row {i}: expected a finite number among the values, got {shown(bad)}")
+        indices += own
+        values += numbers
+        ends.append(len(indices))
+    shape = (len(rows), max(indices, default=0) + 1 if width is None else width)
+    limits.check_shape(*shape, sparse=True)
+    matrix = csr(values, indices, ends, shape)
+    matrix.sort_indices()
+    return _finite(matrix)
+
+
+def csr(values: Any, indices: Any, ends: Any, shape: tuple[int, int]) -> Any:
+    index = np.int32 if max(len(values), *shape) < 2**31 else np.int64
+    return sparse.csr_matrix(
+        (np.asarray(values, np.float64), np.asarray(indices, index), np.asarray(ends, index)), shape
+    )
+
+
+def column_of(cells: Any) -> Column:
+    """A column from a list, an array, or a pandas or Polars series."""
+    if isinstance(cells, (list, tuple)):
+        return Column([cell.item() if isinstance(cell, np.generic) else cell for cell in cells])
+    array = np.asarray(cells)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"expected one value for each row, got shape {array.shape}")
+    # A series of whole numbers with gaps turns into floats as an array, which would change its labels.
+    widened = array.dtype.kind == "f" and "int" in str(getattr(cells, "dtype", "")).lower()
+    if array.dtype.kind in "iuf" and not widened:
+        return Column(array)
+    if array.dtype.kind == "M":
+        return Column(array.astype("datetime64[us]").tolist())
+    if array.dtype.kind == "m":
+        return Column(array / np.timedelta64(1, "s"))
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, errors="replace")
+    values = cells.to_list() if hasattr(cells, "to_list") else array.tolist()
+    if hasattr(cells, "isna"):
+        for row in np.flatnonzero(cells.isna()).tolist():
+            values[row] = None
+    return column_of(values)
+
+
+def check_shape(shape: tuple[int, ...], limits: Limits, is_sparse: bool = False) -> None:
+    if len(shape) != 2:
+        raise InputError(f"expected rows and columns, got shape {shape}: one row is [[1, 2]], one column [[1], [2]]")
+    if shape[0] == 0:
+        raise InputError(NO_ROWS)
+    if shape[1] == 0:
+        raise InputError("the rows have no columns: give each at least one value")
+    limits.check_shape(shape[0], shape[1], is_sparse)
+
+
+def _from_frame(frame: Any, limits: Limits) -> Table:
+    check_shape(frame.shape, limits)
+    names = list(frame.columns)
+    series = [cells for _, cells in frame.items()] if hasattr(frame, "items") else list(frame)
+    unnamed = names == list(range(len(names)))
+    return Table([column_of(cells) for cells in series], None if unnamed else [str(name) for name in names])
+
+
+def _from_sparse(matrix: Any, limits: Limits) -> Table:
+    check_shape(matrix.shape, limits, is_sparse=True)
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"expected a matrix of real numbers, got one of {matrix.dtype}")
+    matrix = sparse.csr_matrix(matrix, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Table(matrix=_finite(matrix))
+
+
+def _finite(matrix: Any) -> Any:
+    finite = np.isfinite(matrix.data)
+    if not finite.all():
+        entry = int(np.argmin(finite))
+        row = np.searchsorted(matrix.indptr, entry, side="right") - 1
+        raise InputError(
+            f"row {row}, column {matrix.indices[entry]}: expected a finite number, got {matrix.data[entry]}: "
+            "a sparse row has no empty cells, so give a value or leave the entry out"
+        )
+    return matrix
