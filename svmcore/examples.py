@@ -1,0 +1,111 @@
+"""The rows to learn from, with the SVM type that their target calls for."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.arrays import Floats, Indices
+from svmcore.data import Encoder, Limits, Table, labelled
+from svmcore.errors import InputError, LimitError
+from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.problem import Problem
+from svmcore.report import Label
+from svmcore.spec import REGRESSORS, TrainSpec
+
+_SURELY_CLASSES = 10
+_SURELY_AMOUNTS = 100
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows with a target and a positive weight. `y` holds class codes, numbers, or is None for one_class."""
+
+    spec: TrainSpec
+    type: SvmType
+    type_reason: str
+    table: Table
+    y: NDArray[Any] | None
+    weight: Floats
+    classes: list[Label] | None
+    unlabelled: int
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: Indices) -> "Examples":
+        y = None if self.y is None else self.y[rows]
+        return replace(self, table=self.table.take(rows), y=y, weight=self.weight[rows])
+
+    def encoded(self) -> tuple[Encoder, Problem]:
+        """An encoder fitted to these rows alone, and the problem that it makes of them."""
+        spec = self.spec
+        encoder = Encoder.fit(
+            self.table,
+            self.weight,
+            scale=spec.scale,
+            ignore=spec.ignore,
+            categorical=spec.categorical,
+            one_class=self.type == "one_class",
+        )
+        return encoder, Problem(spec, self.type, encoder.encode(self.table).X, self.y, self.weight, self.classes)
+
+
+def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Limits) -> Examples:
+    if sample_weight is not None and spec.weight is not None:
+        raise InputError(f"both sample_weight and weight={spec.weight!r} are given: keep one")
+    weight_source = spec.weight if sample_weight is None else sample_weight
+    one_class = spec.type == "one_class"
+    found = labelled(table, spec.target, y, weight_source, needs_target=not one_class, numeric=spec.type in REGRESSORS)
+    table, labels, notes = found.table, None if one_class else found.y, (*table.notes, *found.notes)
+    weight = np.ones(len(table)) if found.weight is None else found.weight
+    if not weight.all():
+        kept = np.flatnonzero(weight)
+        table, labels, weight = table.take(kept), None if labels is None else labels[kept], weight[kept]
+    if not len(weight):
+        raise InputError("no row has both a target and a positive weight: there is nothing to learn from")
+    if weight.mean() < 0.1:
+        notes += (
+            f"the weights average {weight.mean():.3g}, and weights are counts, so the fit treats the data as "
+            f"{weight.sum():.3g} rows and may underfit: scale them to average 1",
+        )
+    svm_type, reason = (spec.type, "given as an option") if spec.type != "auto" else _choose_type(labels)
+    spec.check_type(svm_type)
+    classes = None
+    if labels is not None and svm_type in CLASSIFIERS:
+        classes, labels = _as_codes(labels, limits)
+    elif labels is not None:
+        labels = labels.astype(np.float64)
+    return Examples(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
+
+
+def _choose_type(labels: Any) -> tuple[SvmType, str]:
+    if labels.dtype.kind not in "iuf":
+        return "svc", f"the target holds {'true and false' if labels.dtype.kind == 'b' else 'text'}"
+    distinct = np.unique(labels)
+    if (distinct != np.round(distinct)).any():
+        return "svr", "the target holds fractions"
+    reason = f"the target holds {len(distinct)} distinct whole numbers"
+    if _SURELY_CLASSES < len(distinct) <= _SURELY_AMOUNTS:
+        raise InputError(f"{reason}, which could be classes or amounts: set type to svc or svr")
+    return "svc" if len(distinct) <= _SURELY_CLASSES else "svr", reason
+
+
+def _as_codes(labels: NDArray[Any], limits: Limits) -> tuple[list[Label], Indices]:
+    if labels.dtype == object:
+        # Sorting only the distinct strings is many times faster than np.unique on them all.
+        code_of = {label: code for code, label in enumerate(sorted(set(labels)))}
+        classes, codes = list(code_of), np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
+    else:
+        distinct, codes = np.unique(labels, return_inverse=True)
+        classes = distinct.tolist()
+    if len(classes) == 1:
+        raise InputError(f"every row has the label {classes[0]!r}: give two classes or more, or set type to one_class")
+    remedy = "check that target names the right column, or set type to svr if it holds amounts"
+    if len(classes) > limits.classes:
+        raise LimitError(f"the target has {len(classes):,} classes, and the limit is {limits.classes:,}: {remedy}")
+    if len(classes) > max(_SURELY_AMOUNTS, len(labels) / 2):
+        raise InputError(f"the target has {len(classes):,} classes in {len(labels):,} rows: {remedy}")
+    return classes, codes

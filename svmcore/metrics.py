@@ -1,0 +1,165 @@
+"""Weighted metrics of predictions against the truth, the trivial baseline, and plain warnings about both.
+
+They are a few lines of NumPy each, which keeps scikit-learn's import out of a server and out of a small job.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.arrays import Floats, Indices, Matrix
+from svmcore.machine import Machine
+from svmcore.report import Baseline, ClassMetrics, Label, Metrics
+
+_MAX_CONFUSION_CLASSES = 100
+_RESIDUAL_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Answers:
+    """All that a machine says about some rows: `scores` for two classes only, `probabilities` if calibrated."""
+
+    predicted: NDArray[Any]
+    scores: Floats | None = None
+    probabilities: Floats | None = None
+
+    @classmethod
+    def of(cls, machine: Machine, X: Matrix) -> "Answers":
+        scores = machine.decision(X) if machine.n_classes == 2 else None
+        if machine.platt is None:
+            return cls(machine.predict(X), scores)
+        probabilities, predicted = machine.probabilities(X)
+        return cls(predicted, scores, probabilities)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        def join(arrays: list[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return cls(*(join([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
+
+
+def measure(answers: Answers, truth: NDArray[Any] | None, weight: Floats, classes: Sequence[Label] | None) -> Metrics:
+    """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model."""
+    if truth is None:
+        return Metrics(rows=len(weight), flagged=float(np.average(answers.predicted < 0, weights=weight)))
+    if classes is None:
+        return _regression(answers.predicted, truth, weight)
+    return _classification(answers, truth, weight, classes)
+
+
+def accuracy(truth: Indices, predicted: Indices, weight: Floats) -> float:
+    return float(weight[truth == predicted].sum() / weight.sum())
+
+
+def balanced_accuracy(truth: Indices, predicted: Indices, weight: Floats) -> float:
+    total, right = np.bincount(truth, weight), np.bincount(truth, weight * (truth == predicted))
+    return float(np.mean(right[total > 0] / total[total > 0]))
+
+
+def r2(truth: Floats, predicted: Floats, weight: Floats) -> float:
+    """As scikit-learn defines it: for a constant target, 1 if it is met exactly and otherwise 0."""
+    error = _root_mean_square(truth - predicted, weight)
+    spread = mean_and_deviation(truth, weight)[1]
+    return float(error == 0) if spread == 0 else 1 - min(error / spread, 1e150) ** 2
+
+
+def mean_and_deviation(values: Floats, weight: Floats) -> tuple[float, float]:
+    # Measured from one of the values, so that a constant has exactly no deviation.
+    mean = float(values[0] + (values - values[0]) @ (weight / weight.sum()))
+    return mean, _root_mean_square(values - mean, weight)
+
+
+def roc_auc(positive: NDArray[np.bool_], scores: Floats, weight: Floats) -> float | None:
+    """The chance that a positive row outscores a negative one, ties counting half."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = np.bincount(rank, weight * positive), np.bincount(rank, weight * ~positive)
+    if not (positives.any() and negatives.any()):
+        return None
+    return float(positives / positives.sum() @ (np.cumsum(negatives) - negatives / 2) / negatives.sum())
+
+
+def _root_mean_square(values: Floats, weight: Floats) -> float:
+    largest = float(np.abs(values).max())
+    return largest and largest * math.sqrt(np.square(values / largest) @ weight / weight.sum())
+
+
+def _regression(predicted: Floats, truth: Floats, weight: Floats) -> Metrics:
+    residual = truth - predicted
+    mean, deviation = mean_and_deviation(truth, weight)
+    score = r2(truth, predicted, weight)
+    sample = np.linspace(0, len(truth) - 1, min(len(truth), _RESIDUAL_SAMPLE)).astype(np.intp)
+    return Metrics(
+        rows=len(truth),
+        rmse=_root_mean_square(residual, weight),
+        mae=float(np.average(np.abs(residual), weights=weight)),
+        r2=score,
+        residual_sample=list(zip(predicted[sample].tolist(), residual[sample].tolist(), strict=True)),
+        baseline=Baseline(rmse=deviation, mae=float(np.average(np.abs(truth - mean), weights=weight))),
+        warnings=[f"R2 is {score:.3g}: no better than always answering the mean"] if score <= 0 < deviation else [],
+    )
+
+
+def _classification(answers: Answers, truth: Indices, weight: Floats, classes: Sequence[Label]) -> Metrics:
+    """`classes` may go on past the machine's own, with labels that only the truth has."""
+    k, predicted = len(classes), answers.predicted
+    total, said = np.bincount(truth, weight, k), np.bincount(predicted, weight, k)
+    right = np.bincount(truth, weight * (truth == predicted), k)
+    per_class = [
+        ClassMetrics(
+            label=label, rows=rows, precision=hits / calls if calls else None, recall=hits / rows if rows else None
+        )
+        for label, rows, calls, hits in zip(classes, total.tolist(), said.tolist(), right.tolist(), strict=True)
+    ]
+    confusion = None
+    if k <= _MAX_CONFUSION_CLASSES:
+        confusion = np.bincount(truth * k + predicted, weight, k * k).reshape(k, k).tolist()
+    plain, balanced = accuracy(truth, predicted, weight), balanced_accuracy(truth, predicted, weight)
+    commonest, chance = float(total.max() / total.sum()), 1 / int(np.count_nonzero(total))
+    warnings = []
+    # A model weighted towards a rare class gives up accuracy on purpose, so it has to fail on both counts.
+    if chance < 1 and plain <= commonest + 1e-12 and balanced < chance + 0.1:
+        warnings.append(
+            f"accuracy is {plain:.1%}: no better than always answering the commonest label ({commonest:.1%})"
+        )
+    missed = [
+        f'"{one.label}" (recall {one.recall:.0%})'
+        for one in per_class
+        if one.recall is not None and one.recall < 0.5 and one.rows < 2 / 3 * chance * total.sum()
+    ]
+    if missed:
+        more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
+        warnings.append(f'a rare class is mostly missed: {", ".join(missed[:5])}{more}; try class_weight="balanced"')
+    return Metrics(
+        rows=len(truth),
+        accuracy=plain,
+        balanced_accuracy=balanced,
+        roc_auc=_area(answers, truth, weight),
+        log_loss=_log_loss(answers.probabilities, truth, weight),
+        per_class=per_class,
+        confusion_matrix=confusion,
+        baseline=Baseline(accuracy=commonest, balanced_accuracy=chance),
+        warnings=warnings,
+    )
+
+
+def _area(answers: Answers, truth: Indices, weight: Floats) -> float | None:
+    """From the margin for two classes; for more, the mean of each class's probability against the rest."""
+    if answers.scores is not None:
+        return roc_auc(truth == 1, answers.scores, weight)
+    if answers.probabilities is None:
+        return None
+    areas = [roc_auc(truth == code, column, weight) for code, column in enumerate(answers.probabilities.T)]
+    known = [area for area in areas if area is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _log_loss(probabilities: Floats | None, truth: Indices, weight: Floats) -> float | None:
+    if probabilities is None or truth.max() >= probabilities.shape[1]:
+        return None
+    given = np.maximum(probabilities[np.arange(len(truth)), truth], np.finfo(np.float64).eps)
+    return float(np.average(-np.log(given), weights=weight))

@@ -1,0 +1,102 @@
+"""Encoded rows and a spec, turned into the solver's inputs: defaults resolved, a regression target standardised."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from svmcore.arrays import Floats, Matrix
+from svmcore.control import Control
+from svmcore.errors import InputError
+from svmcore.fitting import fit
+from svmcore.kernels import default_gamma, parse_kernel
+from svmcore.machine import Machine
+from svmcore.metrics import mean_and_deviation
+from svmcore.params import Params, SvmType, class_weights
+from svmcore.report import Label, Parameters
+from svmcore.spec import REGRESSORS, TrainSpec, applies
+
+Setting = Mapping[str, float]
+"""Values for some of C, gamma, nu and epsilon, in the units that a user gives them in."""
+
+
+class Problem:
+    """`y` holds class codes, numbers, or is None; `target` is `y` as the solver sees it."""
+
+    def __init__(
+        self,
+        spec: TrainSpec,
+        svm_type: SvmType,
+        X: Matrix,
+        y: NDArray[Any] | None,
+        weight: Floats,
+        classes: Sequence[Label] | None,
+    ) -> None:
+        self.spec, self.type, self.X, self.y, self.weight, self.classes = spec, svm_type, X, y, weight, classes
+        self.kernel = parse_kernel(spec.kernel)
+        self.target, self.mean, self.unit, self.deviation = y, 0.0, 1.0, 1.0
+        self.class_weight = None
+        if y is not None and classes is not None:
+            self.class_weight = class_weights(_by_label(spec.class_weight, classes), classes, y, weight)
+        elif y is not None:
+            mean, deviation = mean_and_deviation(y, weight)
+            if not math.isfinite(deviation):
+                raise InputError("the target's spread overflows float64: give it in larger units")
+            self.deviation = deviation or 1.0
+            if spec.scale:
+                self.target, self.mean, self.unit = (y - mean) / self.deviation, mean, self.deviation
+        self.defaults = self._defaults()
+
+    def _defaults(self) -> dict[str, float]:
+        """The value of every option that this type and kernel read."""
+        spec = self.spec
+        usual = {"C": 1.0, "nu": 0.05 if self.type == "one_class" else 0.5, "epsilon": 0.1 * self.deviation}
+        values = {name: value for name, value in usual.items() if applies(name, self.type)}
+        values |= {name: getattr(spec, name) for name in values if getattr(spec, name) is not None}
+        if self.kernel.uses_gamma:
+            gamma = spec.gamma or "scale"
+            values["gamma"] = default_gamma(self.X, self.weight, gamma) if isinstance(gamma, str) else gamma
+        return values
+
+    def params(self, setting: Setting) -> Params:
+        spec, values = self.spec, {**self.defaults, **setting}
+        return Params(
+            type=self.type,
+            kernel=self.kernel.resolved(gamma=values.get("gamma"), degree=spec.degree, coef0=spec.coef0),
+            C=values.get("C", 1.0),
+            nu=values.get("nu", 0.5),
+            epsilon=values.get("epsilon", 0.0) / self.unit,
+            tol=spec.tol,
+            class_weight=self.class_weight,
+            probability=spec.probability,
+            seed=spec.seed,
+            max_iter=spec.max_iter or -1,
+            device=spec.device,
+        )
+
+    def parameters(self, setting: Setting) -> Parameters:
+        values = {**self.defaults, **setting}
+        shown = {name: "inf" if value == math.inf else value for name, value in values.items()}
+        return Parameters.model_validate({"kernel": str(self.params(setting).kernel), **shown})
+
+    def fit(self, setting: Setting, control: Control) -> Machine:
+        """A machine that answers in the target's own units."""
+        machine = fit(self.X, self.target, self.params(setting), self.weight, control, self.classes)
+        if self.type not in REGRESSORS or not self.spec.scale:
+            return machine
+        intercept = machine.intercept * self.unit + self.mean
+        return replace(machine, dual_coef=machine.dual_coef * self.unit, intercept=intercept)
+
+
+def _by_label(option: Any, classes: Sequence[Label]) -> Any:
+    """`class_weight` with its keys, which are text, as the labels that they spell."""
+    if not isinstance(option, dict):
+        return option
+    if isinstance(classes[0], str):
+        return option
+    spellings = {
+        text: label for label in classes for text in (str(label).lower(), f"{label}.0", str(label).removesuffix(".0"))
+    }
+    return {spellings.get(text.lower(), text): factor for text, factor in option.items()}

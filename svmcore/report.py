@@ -1,0 +1,149 @@
+"""The account of a model that is stored with it. It holds no time stamps, so equal jobs give equal files."""
+
+import importlib.metadata
+import math
+from dataclasses import asdict
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from svmcore.machine import Machine
+from svmcore.params import SvmType
+
+Label = bool | int | float | str
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class ClassMetrics(_Record):
+    label: Label
+    rows: float = Field(description="The rows that truly have this label, counted with their weights.")
+    precision: float | None = Field(description="Null if the label was never predicted.")
+    recall: float | None = Field(description="Null if no row has the label.")
+
+
+class Baseline(_Record):
+    """What always answering the commonest label, or the mean, scores on the same rows."""
+
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+
+
+class Metrics(_Record):
+    """How a model did on labelled rows. A metric that does not apply is null."""
+
+    rows: int
+    accuracy: float | None = None
+    balanced_accuracy: float | None = None
+    roc_auc: float | None = None
+    log_loss: float | None = None
+    per_class: list[ClassMetrics] | None = None
+    confusion_matrix: list[list[float]] | None = Field(
+        default=None, description="True label by predicted label, in per_class's order; null past 100 classes."
+    )
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    residual_sample: list[tuple[float, float]] | None = Field(
+        default=None, description="(predicted, actual minus predicted) for up to 200 rows."
+    )
+    flagged: float | None = Field(default=None, description="The share of rows that a one-class model calls anomalies.")
+    baseline: Baseline | None = None
+    warnings: list[str] = []
+
+
+class Validation(Metrics):
+    """Metrics on rows that neither the encoder, the search nor the fit had seen."""
+
+    method: str
+
+
+class Parameters(_Record):
+    """The values that a fit used, with defaults and tuning resolved. One that does not apply is null."""
+
+    kernel: str
+    C: float | Literal["inf"] | None = None
+    gamma: float | None = None
+    nu: float | None = None
+    epsilon: float | None = Field(default=None, description="In the target's units.")
+
+
+class Candidate(_Record):
+    parameters: dict[str, float] = Field(description="The searched options' values.")
+    score: float | None = Field(description="The mean over its folds; null if it was skipped or could not be fitted.")
+    folds: int = Field(description="Fewer than the search's if it was dropped early; 0 if only tried on a subsample.")
+
+
+class Tuning(_Record):
+    metric: str
+    folds: int
+    rows: int
+    best: dict[str, float]
+    grid: list[Candidate]
+    complete: bool = Field(description="False if max_time ended the search early.")
+
+
+class FitCertificate(_Record):
+    """Float64 evidence of optimality. With several classes: the worst gap and the summed objectives."""
+
+    converged: bool
+    kkt_gap: float | None
+    primal: float | None
+    dual: float | None
+    duality_gap: float | None
+    steps: int
+
+
+class Report(_Record):
+    type: SvmType
+    type_reason: str
+    source: Literal["trained", "libsvm", "scikit-learn"] = "trained"
+    target: str | None = None
+    classes: list[Label] | None = None
+    rows: int | None = Field(default=None, description="The rows trained on; null for an imported model.")
+    rows_without_target: int = 0
+    n_features: int = Field(description="The width of an encoded row.")
+    left_out: dict[str, str] = Field(default={}, description="Each column that is not used, and why.")
+    parameters: Parameters
+    support_vectors: int
+    bounded_support_vectors: int | None = None
+    margin: list[float | None] = Field(default=[], description="The geometric margin of each pair of classes.")
+    certificate: FitCertificate | None = None
+    validation: Validation | None = None
+    tuning: Tuning | None = None
+    warnings: list[str] = []
+    data_hash: str | None = Field(default=None, description="SHA-256 of the training data.")
+    library_version: str
+
+    @property
+    def converged(self) -> bool:
+        """False if the fit stopped short. An imported model has no certificate and is taken as it is."""
+        return self.certificate is None or self.certificate.converged
+
+
+def machine_facts(machine: Machine) -> dict[str, Any]:
+    """The fields of a report that the machine alone decides."""
+    certificate = machine.certificate and {name: _finite(value) for name, value in asdict(machine.certificate).items()}
+    return {
+        "type": machine.type,
+        "n_features": machine.n_features,
+        "support_vectors": len(machine.support),
+        "margin": [_finite(margin) for margin in machine.margin.tolist()],
+        "certificate": certificate,
+        "library_version": _version(),
+    }
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if math.isfinite(value) else None
+
+
+@cache
+def _version() -> str:
+    return importlib.metadata.version("svmserve")

@@ -1,0 +1,69 @@
+"""The score that a search maximises, under scikit-learn's scorer names."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore import metrics
+from svmcore.arrays import Floats, Matrix
+from svmcore.errors import InputError
+from svmcore.folds import FOLDS
+from svmcore.machine import Machine
+from svmcore.problem import Problem
+from svmcore.spec import ProbabilityMetric, TwoClassMetric
+
+Scorer = Callable[[Machine, Matrix, NDArray[Any], Floats], float]
+
+_OWN: dict[str, Callable[[Any, Any, Floats], float]] = {
+    "accuracy": metrics.accuracy,
+    "balanced_accuracy": metrics.balanced_accuracy,
+    "r2": metrics.r2,
+}
+_RANKINGS = ("average_precision", "roc_auc", *get_args(ProbabilityMetric))
+
+
+def metric_name(problem: Problem) -> str:
+    """The metric that was asked for, if it suits the data, or else the default."""
+    name = problem.spec.metric
+    if problem.classes is None or problem.y is None:
+        return name or "r2"
+    if name in get_args(TwoClassMetric) and len(problem.classes) > 2:
+        raise InputError(f"metric={name} is for two classes, and there are {len(problem.classes)}: use f1_macro, say")
+    if name in _RANKINGS and (sizes := np.bincount(problem.y)).min() < FOLDS:
+        raise InputError(
+            f'metric={name} needs every class in each of {FOLDS} folds, and "{problem.classes[sizes.argmin()]}" has '
+            f"{sizes.min()} rows to search on: use balanced_accuracy"
+        )
+    return name or ("accuracy" if problem.class_weight is None else "balanced_accuracy")
+
+
+def scorer(name: str, problem: Problem) -> Scorer:
+    """A function of a machine fitted on `problem.target`, held-out rows, their `y` and their weights."""
+
+    def predict(machine: Machine, X: Matrix) -> NDArray[Any]:
+        return machine.predict(X) if machine.n_classes else machine.predict(X) * problem.unit + problem.mean
+
+    if name in _OWN:
+        return lambda machine, X, y, weight: _OWN[name](y, predict(machine, X), weight)
+
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.metrics import get_scorer
+
+    class Regressor(BaseEstimator):  # type: ignore[misc]
+        def __init__(self, machine: Machine) -> None:
+            self.machine, self.classes_ = machine, np.arange(machine.n_classes)
+
+        def predict(self, X: Matrix) -> NDArray[Any]:
+            return predict(self.machine, X)
+
+    class Classifier(ClassifierMixin, Regressor):  # type: ignore[misc]
+        def decision_function(self, X: Matrix) -> Floats:
+            return self.machine.decision(X)
+
+        def predict_proba(self, X: Matrix) -> Floats:
+            return self.machine.probabilities(X)[0]
+
+    theirs, estimator = get_scorer(name), Regressor if problem.classes is None else Classifier
+    return lambda machine, X, y, weight: float(theirs(estimator(machine), X, y, sample_weight=weight))

@@ -1,0 +1,184 @@
+"""The training options. The same names are `train()` keywords, JSON fields, form fields and command-line flags."""
+
+import json
+import math
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from svmcore.errors import InputError
+from svmcore.kernels import Kernel, parse_kernel
+from svmcore.params import CLASSIFIERS, SvmType
+
+REGRESSORS = ("svr", "nu_svr")
+
+TwoClassMetric = Literal["average_precision", "f1", "jaccard", "precision", "recall", "roc_auc"]
+ProbabilityMetric = Literal[
+    "neg_brier_score", "neg_log_loss", "roc_auc_ovo", "roc_auc_ovo_weighted", "roc_auc_ovr", "roc_auc_ovr_weighted"
+]
+ClassMetric = Literal[
+    "accuracy", "balanced_accuracy", "matthews_corrcoef",
+    "f1_macro", "f1_micro", "f1_weighted",
+    "jaccard_macro", "jaccard_micro", "jaccard_weighted",
+    "precision_macro", "precision_micro", "precision_weighted",
+    "recall_macro", "recall_micro", "recall_weighted",
+    TwoClassMetric, ProbabilityMetric,
+]  # fmt: skip
+RegressionMetric = Literal[
+    "r2", "explained_variance", "d2_absolute_error_score",
+    "neg_mean_absolute_error", "neg_mean_absolute_percentage_error", "neg_median_absolute_error",
+    "neg_mean_squared_error", "neg_root_mean_squared_error",
+]  # fmt: skip
+
+# The types that read each option. Any other type refuses it, since ignoring it would mislead.
+_APPLIES_TO = {
+    "C": ("svc", "svr", "nu_svr"),
+    "nu": ("nu_svc", "nu_svr", "one_class"),
+    "epsilon": ("svr",),
+    "class_weight": CLASSIFIERS,
+    "probability": CLASSIFIERS,
+    "tune": CLASSIFIERS + REGRESSORS,
+}
+
+
+def applies(option: str, svm_type: str) -> bool:
+    return svm_type in _APPLIES_TO[option]
+
+
+def _column_list(value: Any) -> Any:
+    if isinstance(value, str):
+        if value.lstrip().startswith("["):
+            return json.loads(value)
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+Column = str | int
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_column_list)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Cost = Annotated[
+    float,
+    Field(gt=0),
+    WithJsonSchema({"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"type": "string", "const": "inf"}]}),
+]
+
+
+class TrainSpec(BaseModel):
+    """How to train. An option left as null takes its default, or is searched under `tune`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    target: Column | None = Field(None, description="The column to learn: its name, or its position from 0.")
+    type: Literal["auto", SvmType] = Field(
+        "auto", description="The kind of SVM; auto chooses svc or svr by the target."
+    )
+    kernel: str = Field(
+        "rbf", description="linear, poly, rbf, sigmoid, laplacian, or an expression: 0.5*rbf(gamma=2) + linear()."
+    )
+    C: Cost | None = Field(None, description='The cost of a margin violation (default 1); "inf" is the hard margin.')
+    nu: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="The most margin errors allowed, as a share of rows (default 0.5; one_class 0.05)."
+    )
+    epsilon: NotNegative | None = Field(
+        None, description="svr's free error, in the target's units (default 0.1 standard deviations)."
+    )
+    gamma: Positive | Literal["scale", "auto"] | None = Field(
+        None, description="The kernel's coefficient: a number, scale (the default) or auto."
+    )
+    degree: int = Field(3, ge=0, le=100, description="The polynomial kernel's degree.")
+    coef0: float = Field(0.0, allow_inf_nan=False, description="The constant in the poly and sigmoid kernels.")
+    tol: Positive = Field(1e-3, description="The KKT gap at which a fit has converged.")
+    class_weight: Literal["balanced"] | dict[str, NotNegative] | None = Field(
+        None, description='balanced, or a factor on C for each label: {"Yes": 3}.'
+    )
+    probability: bool = Field(False, description="Also fit calibrated class probabilities.")
+    weight: Column | None = Field(None, description="The column of row weights; a weight of 3 is three copies.")
+    ignore: Columns = Field((), description="Columns to leave out.")
+    categorical: Columns = Field((), description="Numeric columns that are codes, not amounts.")
+    header: bool | None = Field(None, description="Whether the file's first row holds names (default: detected).")
+    scale: bool = Field(True, description="Standardise numeric columns and a regression target.")
+    tune: bool = Field(False, description="Search the C, gamma, epsilon or nu not given, by cross-validation.")
+    metric: Literal[ClassMetric, RegressionMetric] | None = Field(
+        None, description="The scikit-learn scorer that tune maximises (default accuracy, balanced_accuracy or r2)."
+    )
+    validation: bool = Field(True, description="Measure the model on held-out rows.")
+    max_time: Positive | None = Field(None, description="Seconds for the whole job; validation is dropped first.")
+    max_iter: Annotated[int, Field(ge=1, lt=2**63)] | None = Field(None, description="The most solver steps in a fit.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds of validation, tuning and calibration.")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring never needs a GPU.")
+
+    @classmethod
+    def parse(cls, options: dict[str, Any]) -> Self:
+        """The spec for `options`, or an InputError that names each bad one."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            problems: dict[object, list[str]] = {}
+            for problem in error.errors():
+                name = problem["loc"][0] if problem["loc"] else None
+                problems.setdefault(name, []).append(problem["msg"].removeprefix("Value error, "))
+            raise InputError("; ".join(cls._explain(name, options, why) for name, why in problems.items())) from None
+
+    @classmethod
+    def _explain(cls, name: Any, options: dict[str, Any], reasons: list[str]) -> str:
+        if name is None:
+            return reasons[0]
+        if name not in cls.model_fields:
+            return f'unknown option "{name}": the options are {", ".join(cls.model_fields)}'
+        return f"option {name}={options[name]!r:.80}: {', or '.join(text[0].lower() + text[1:] for text in reasons)}"
+
+    def check_type(self, svm_type: str) -> None:
+        """Refuse the options that mean nothing to `svm_type`."""
+        for name, types in _APPLIES_TO.items():
+            value = getattr(self, name)
+            if value is not None and value is not False and svm_type not in types:
+                raise InputError(
+                    f"{name}={value} does not apply to type {svm_type}: leave it out, or use type {' or '.join(types)}"
+                )
+        if math.inf == self.C and svm_type != "svc":
+            raise InputError(f"C=inf is the hard margin, which only svc has: give {svm_type} a finite C")
+        metrics = get_args(ClassMetric if svm_type in CLASSIFIERS else RegressionMetric)
+        if self.metric is not None and self.metric not in metrics:
+            raise InputError(f"metric={self.metric} does not apply to type {svm_type}: use {', '.join(metrics)}")
+
+    @field_validator("class_weight", mode="before")
+    @classmethod
+    def _labels_as_text(cls, value: Any) -> Any:
+        """JSON keys are text, so every label is; training matches them to the labels' own type."""
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            value = json.loads(value)
+        return {str(label): factor for label, factor in value.items()} if isinstance(value, dict) else value
+
+    @field_validator("kernel", mode="before")
+    @classmethod
+    def _kernel_parses(cls, value: Any) -> Any:
+        if isinstance(value, Kernel):
+            return str(value)
+        if isinstance(value, str):
+            parse_kernel(value)
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.type != "auto":
+            self.check_type(self.type)
+        if self.metric is not None and not self.tune:
+            raise InputError(f"metric={self.metric} is what tune maximises: set tune, or leave metric out")
+        if self.metric in get_args(ProbabilityMetric) and not self.probability:
+            raise InputError(f"metric={self.metric} scores probabilities: set probability too")
+        return self
+
+    @field_serializer("C", when_used="json")
+    def _infinity_as_text(self, value: float | None) -> float | Literal["inf"] | None:
+        return "inf" if value == math.inf else value

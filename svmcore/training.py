@@ -1,0 +1,166 @@
+"""From a user's data to a model: read, encode, search, fit, validate, and give an account of it."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from svmcore.control import Control, Progress
+from svmcore.data import DEFAULT_LIMITS, Limits, read_table
+from svmcore.errors import FitWarning, InputError
+from svmcore.examples import Examples, gather
+from svmcore.fingerprint import fingerprint
+from svmcore.machine import Machine
+from svmcore.model import Model
+from svmcore.problem import Problem, Setting
+from svmcore.report import Report, Tuning, Validation, machine_facts
+from svmcore.spec import TrainSpec
+from svmcore.tuning import searched_options, tune
+from svmcore.validation import FEWEST_ROWS, OutOfTime, Splits, validate
+
+# A search is many fits, so when it takes this share of the time, the rest is enough for one more.
+_SEARCH_SHARE = 0.6
+
+
+def train(
+    source: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    progress: Callable[[Progress], object] | None = None,
+    name: str | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Model:
+    """Train on a file, an array, a sparse matrix, a frame or a list of JSON rows.
+
+    The target is `y`, the `target` column or a LIBSVM file's labels; `options` are the fields of `TrainSpec`.
+    `name` is the file's own name where `source` is a stored copy. `progress` may raise to abort the job.
+    """
+    spec = TrainSpec.parse(options)
+    control = Control(spec.max_time, progress and _in_order(progress), n_jobs)
+    control.part("read", 0, 0).report(0)
+    table = read_table(source, header=spec.header, name=name, limits=limits, expect=(spec.target, spec.weight))
+    examples = gather(table, y, sample_weight, spec, limits)
+    encoder, problem = examples.encoded()
+    notes = [*examples.notes, *encoder.notes]
+
+    tuned = spec.tune and _can_tune(problem, notes)
+    splits = _splits(examples, tuned, notes) if spec.validation else None
+    searched, fitted = _milestones(tuned, splits)
+    tuning = None
+    if tuned:
+        part = control.part("tune", 0.02, searched, _SEARCH_SHARE * control.remaining())
+        tuning = _tune(splits.fitted(0).encoded()[1] if splits and splits.single else problem, part, notes)
+    setting = tuning.best if tuning else {}
+
+    started = time.monotonic()
+    machine = problem.fit(setting, control.part("fit", searched, fitted))
+    seconds = time.monotonic() - started
+    notes += _fit_notes(machine, examples)
+    validation = splits and _validate(splits, setting, seconds, control.part("validate", fitted, 1), notes)
+    machine = replace(machine, support=examples.table.rows[machine.support])
+
+    report = Report(
+        type_reason=examples.type_reason,
+        target=None if spec.target is None else table.names[table.find(spec.target)],
+        classes=examples.classes,
+        rows=len(examples),
+        rows_without_target=examples.unlabelled,
+        left_out={column.name: column.reason for column in encoder.left_out},
+        parameters=problem.parameters(setting),
+        bounded_support_vectors=int(machine.at_bound.sum()),
+        validation=validation,
+        tuning=tuning,
+        warnings=list(dict.fromkeys(notes)),
+        data_hash=fingerprint(source, table, y, sample_weight),
+        **machine_facts(machine),
+    )
+    control.part("done", 1, 1).report(1)
+    if not report.converged:
+        warnings.warn("; ".join(machine.warnings), FitWarning, stacklevel=2)
+    return Model(spec, report, encoder, machine)
+
+
+def _in_order(progress: Callable[[Progress], object]) -> Callable[[Progress], None]:
+    """Parallel fits report from their own threads: pass that on one call at a time, never going backwards."""
+    lock, furthest = threading.Lock(), 0.0
+
+    def report(state: Progress) -> None:
+        nonlocal furthest
+        with lock:
+            furthest = max(furthest, state.fraction)
+            progress(Progress(state.stage, furthest))
+
+    return report
+
+
+def _milestones(tuned: bool, splits: Splits | None) -> tuple[float, float]:
+    """The shares of the job that are done after the search and after the final fit."""
+    search = 8.0 if tuned else 0.0
+    validation = 0.0 if splits is None else 0.6 * splits.count * (1 + search * splits.nested)
+    total = search + 1 + validation
+    return 0.02 + 0.98 * search / total, 0.02 + 0.98 * (search + 1) / total
+
+
+def _can_tune(problem: Problem, notes: list[str]) -> bool:
+    if not searched_options(problem):
+        notes.append("tune had nothing to search: every option that it would choose was given")
+    elif len(problem.weight) < FEWEST_ROWS:
+        notes.append(f"tune was skipped: it needs {FEWEST_ROWS} rows, and there are {len(problem.weight)}")
+    else:
+        return True
+    return False
+
+
+def _tune(problem: Problem, control: Control, notes: list[str]) -> Tuning:
+    tuning = tune(problem, control)
+    if not tuning.complete:
+        outcome = "the best so far is used" if tuning.best else "the defaults are used"
+        notes.append(f"max_time ended the search early, and {outcome}: raise max_time for a full search")
+    elif not tuning.best:
+        notes.append("no candidate of the search could be fitted, so the defaults are used")
+    return tuning
+
+
+def _splits(examples: Examples, tuned: bool, notes: list[str]) -> Splits | None:
+    if len(examples) < FEWEST_ROWS:
+        notes.append(f"validation was skipped: it needs {FEWEST_ROWS} rows, and there are {len(examples)}")
+    elif examples.classes is not None and len(examples.classes) == len(examples):
+        notes.append("validation was skipped: no class has a second row")
+    else:
+        return Splits(examples, tuned)
+    return None
+
+
+def _validate(
+    splits: Splits, setting: Setting, fit_seconds: float, control: Control, notes: list[str]
+) -> Validation | None:
+    try:
+        if control.remaining() < fit_seconds / 2:
+            raise OutOfTime
+        validation = validate(splits, setting, control)
+    except OutOfTime:
+        notes.append("validation was dropped to keep within max_time: raise max_time to have it")
+    except InputError as error:
+        notes.append(f"validation was skipped, because a fit without the held-out rows failed: {error}")
+    else:
+        notes += validation.warnings
+        if unmeasured := [one.label for one in validation.per_class or () if one.recall is None]:
+            notes.append(f"validation does not cover the classes {unmeasured[:5]}: they have too few rows")
+        return validation
+    return None
+
+
+def _fit_notes(machine: Machine, examples: Examples) -> list[str]:
+    notes, share = list(machine.warnings), len(machine.support) / len(examples)
+    # The nu types set the share themselves.
+    if share > 0.9 and len(examples) >= FEWEST_ROWS and machine.type in ("svc", "svr"):
+        remedy = "" if examples.spec.tune else ": try tune"
+        notes.append(
+            f"{share:.0%} of the rows are support vectors, so the model may be memorising or underfitting{remedy}"
+        )
+    return notes

@@ -1,0 +1,61 @@
+"""Held-out metrics of the whole recipe: the encoder, the search and the fit never see the rows they are scored on."""
+
+import numpy as np
+
+from svmcore.arrays import Indices
+from svmcore.control import Control
+from svmcore.examples import Examples
+from svmcore.folds import FOLDS, assign_folds, run_each
+from svmcore.metrics import Answers, measure
+from svmcore.problem import Setting
+from svmcore.report import Validation
+from svmcore.tuning import tune
+
+FEWEST_ROWS = 20
+# Past these, one fold is a large enough sample. A search is repeated in every fold, so it switches sooner.
+_CROSS_VALIDATED_ROWS = 5000
+_NESTED_ROWS = 2000
+
+
+class OutOfTime(Exception):
+    """Validation could not finish within max_time."""
+
+
+class Splits:
+    """The held-out sets that validation will use."""
+
+    def __init__(self, examples: Examples, tuned: bool) -> None:
+        self.examples = examples
+        self.single = len(examples) > (_NESTED_ROWS if tuned else _CROSS_VALIDATED_ROWS)
+        self.nested = tuned and not self.single
+        self.count = 1 if self.single else FOLDS
+        self._fold_of = assign_folds(len(examples), examples.y, examples.spec.seed)
+
+    def fitted(self, fold: int) -> Examples:
+        return self.examples.take(np.flatnonzero(self._fold_of != fold))
+
+    def held_out(self, fold: int) -> Indices:
+        return np.flatnonzero(self._fold_of == fold)
+
+
+def validate(splits: Splits, setting: Setting, control: Control) -> Validation:
+    """With a single split, `setting` must have been chosen on `splits.fitted(0)` alone."""
+    examples = splits.examples
+    folds = [fold for fold in range(splits.count) if len(splits.held_out(fold))]
+
+    def answer(fold: int, part: Control) -> Answers:
+        if part.expired():
+            raise OutOfTime
+        encoder, problem = splits.fitted(fold).encoded()
+        chosen = tune(problem, part.part(None, 0, 0.9)).best if splits.nested else setting
+        machine = problem.fit(chosen, part.part(None, 0.9 if splits.nested else 0, 1))
+        if part.expired():
+            raise OutOfTime
+        return Answers.of(machine, encoder.encode(examples.table.take(splits.held_out(fold))).X)
+
+    answers = Answers.joined(run_each(answer, folds, control, len(examples)))
+    rows = np.concatenate([splits.held_out(fold) for fold in folds])
+    truth = None if examples.y is None else examples.y[rows]
+    metrics = measure(answers, truth, examples.weight[rows], examples.classes)
+    method = "one split" if splits.single else f"{'nested ' if splits.nested else ''}{FOLDS}-fold cross-validation"
+    return Validation(method=method, **dict(metrics))
