@@ -6,71 +6,87 @@ for multi-class classification by pairwise coupling", JMLR 5 (2004).
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from svmcore.arrays import Floats
-from svmcore.kernels.simd import compiled
+from svmcore.arrays import Floats, Indices
+from svmcore.kernels.jit import compiled, inner
 
 FOLDS = 5
 MIN_ROWS = 3
 _FLOOR = 1e-7  # on a pair's probability, which keeps the coupling's matrix regular
 
 
-def deal_folds(signs: Floats, weights: Floats, seed: int) -> Floats:
+def deal_folds(starts: Indices, weights: Floats, seed: int) -> Floats:
     """The weight that each fold holds out of each row. Each class's rows are dealt in turn, one copy at a time."""
-    held = np.zeros((FOLDS, len(weights)))
-    order = np.random.default_rng(seed).permutation(len(weights))
-    for sign in (1, -1):
-        rows = order[signs[order] == sign]
-        copy = min(1.0, float(weights[rows].mean()))
-        edges = np.concatenate([[0], np.cumsum(weights[rows])]) / copy
-        dealt = edges // FOLDS + np.clip(edges % FOLDS - np.arange(FOLDS)[:, None], 0, 1)
-        held[:, rows] = np.diff(dealt) * copy
+    held, random = np.zeros((FOLDS, len(weights))), np.random.default_rng(seed)
+    for start, stop in pairwise(starts.tolist()):
+        rows = start + random.permutation(weights[start:stop].nonzero()[0])
+        copy = min(1.0, weights[rows].sum() / len(rows)) if len(rows) else 1.0
+        edges = np.concatenate([[0], weights[rows].cumsum()]) / copy
+        dealt = edges // FOLDS + (edges % FOLDS - np.arange(FOLDS)[:, None]).clip(0, 1)
+        held[:, rows] = (dealt[:, 1:] - dealt[:, :-1]) * copy
     return np.where(held > weights * (1 - 1e-9), weights, held * (held > weights * 1e-9))
 
 
-def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]:
-    """A and B of P(sign = +1) = 1 / (1 + exp(A score + B)), by Newton's method. A is never positive."""
-    positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
-    weights = weights * max(1.0, len(weights) / (positive + negative))
-    positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
+@compiled
+def fit_sigmoids(scores: Floats, codes: Indices, weights: Floats, classes: Indices) -> Floats:
+    """A and B for each pair of `classes`, from each row's scores against the classes that are not its own."""
+    platt, sample = np.empty((len(classes), 2)), np.empty((len(codes), 3))
+    for pair in range(len(classes)):
+        first, second, count = classes[pair, 0], classes[pair, 1], 0
+        for row in range(len(codes)):
+            if codes[row] == first or codes[row] == second:
+                sample[count, 0] = scores[row, second - 1 if codes[row] == first else first]
+                sample[count, 1], sample[count, 2] = codes[row] == first, weights[row]
+                count += 1
+        platt[pair, 0], platt[pair, 1] = _fit_sigmoid(sample[:count])
+    return platt
+
+
+@inner
+def _fit_sigmoid(sample: Floats) -> tuple[float, float]:
+    """P(first) = 1 / (1 + exp(A score + B)) from lines of (score, is first, weight), by Newton's method."""
+    total = positive = mean = 0.0
+    for at in range(len(sample)):
+        score, is_first, weight = sample[at, 0], sample[at, 1], sample[at, 2]
+        total, positive, mean = total + weight, positive + weight * is_first, mean + weight * score
+    if positive == 0 or positive == total:
+        return 0.0, 0.0 if total == 0 else 30.0 if positive == 0 else -30.0
     # Targets short of 0 and 1 keep the slope finite when the scores separate the classes.
-    targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
-    share = weights / weights.sum()
-    rate, mean = (share * targets).sum(), (share * scores).sum()
-    spread = math.sqrt((share * (scores - mean) ** 2).sum())
-    point = np.array([0.0, math.log((1 - rate) / rate)])
-    if (share * (scores - mean) * targets).sum() <= 1e-9 * spread:
-        return 0.0, float(point[1])  # the scores tell nothing, or the reverse of the truth
-    design = np.stack([(scores - mean) / spread, np.ones(len(scores))])
-
-    def loss(point: Floats) -> float:
-        z = point[0] * design[0] + point[1]
-        return float((share * (np.logaddexp(0, z) - (1 - targets) * z)).sum())
-
-    current = loss(point)
-    for _ in range(100):
-        p = _sigmoid(point[0] * design[0] + point[1])
-        gradient = (design * (share * (targets - p))).sum(axis=1)
-        hessian = np.einsum("in,jn->ij", design * (share * p * (1 - p)), design)
-        step = np.linalg.solve(hessian + 1e-14 * np.eye(2), gradient)
-        if gradient @ step < 1e-12:
+    mean, copies = mean / total, max(1.0, len(sample) / total)
+    high, low = 1 - 1 / (copies * positive + 2), 1 / (copies * (total - positive) + 2)
+    rate = (positive * high + (total - positive) * low) / total
+    flat = math.log((1 - rate) / rate)
+    A, B, best, step_A, step_B = 0.0, flat, np.inf, 0.0, 0.0
+    for _ in range(200):
+        loss = by_A = by_B = AA = AB = BB = 0.0
+        for at in range(len(sample)):
+            score, target, share = sample[at, 0] - mean, high if sample[at, 1] else low, sample[at, 2] / total
+            z = (A - step_A) * score + B - step_B
+            small = math.exp(-abs(z))
+            p = (small if z > 0 else 1.0) / (1 + small)
+            loss += share * (max(z, 0.0) + math.log1p(small) - (1 - target) * z)
+            slope, curvature = share * (target - p), share * p * (1 - p)
+            by_A, by_B = by_A + slope * score, by_B + slope
+            AA, AB, BB = AA + curvature * score * score, AB + curvature * score, BB + curvature
+        if not loss <= best:
+            step_A, step_B = step_A / 2, step_B / 2
+            continue
+        A, B, best, determinant = A - step_A, B - step_B, loss, AA * BB - AB * AB
+        if not determinant > 1e-24 * BB * BB * mean * mean:
             break
-        while (trial := loss(point - step)) > current:
-            step /= 2
-        point, current = point - step, trial
-    return float(point[0] / spread), float(point[1] - point[0] * mean / spread)
-
-
-def _sigmoid(z: Floats) -> Floats:
-    p: Floats = 1 / (1 + np.exp(np.minimum(z, 700)))
-    return p
+        step_A, step_B = (BB * by_A - AB * by_B) / determinant, (AA * by_B - AB * by_A) / determinant
+        if step_A * by_A + step_B * by_B < 1e-12:
+            break
+    # Scores that tell the reverse of the truth, as those of tiny folds can, are taken to tell nothing.
+    return (A, B - A * mean) if A < 0 else (0.0, flat)
 
 
 def probabilities(scores: Floats, platt: Floats, k: int) -> Floats:
     """Class probabilities from pair scores that favour each pair's first class."""
-    return _couple(_sigmoid(scores * platt[:, 0] + platt[:, 1]), k)
+    return _couple(1 / (1 + np.exp(np.minimum(scores * platt[:, 0] + platt[:, 1], 700))), k)
 
 
 @compiled

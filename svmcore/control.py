@@ -1,7 +1,7 @@
 """The time, cores and progress reporting that a piece of work is given."""
 
-import copy
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -33,7 +33,7 @@ class Control:
         self._progress = progress
         self._stage = "fit"
         self._start, self._span = 0.0, 1.0
-        self._fraction = self._pulsed = 0.0
+        self._mark, self._reporting, self._pulsed = [0.0], threading.RLock(), 0.0
         self._aborted = False
         self._parent: Control | None = None
 
@@ -53,9 +53,11 @@ class Control:
 
     def report(self, fraction: float) -> None:
         """Say that `fraction` of this piece of work is done."""
-        self._fraction = min(1.0, max(self._fraction, fraction))
         if self._progress is not None:
-            self._progress(Progress(self._stage, self._start + self._span * self._fraction))
+            # Parts that run side by side share one mark, so that progress never steps back.
+            with self._reporting:
+                self._mark[0] = max(self._mark[0], self._start + self._span * min(1.0, fraction))
+                self._progress(Progress(self._stage, self._mark[0]))
 
     def pulse(self) -> None:
         """Let a long computation be stopped from outside: by an abort, or by the callback raising."""
@@ -72,8 +74,9 @@ class Control:
 
         A part with fewer threads is taken to run beside others, so its share of the cache shrinks in step.
         """
-        child = copy.copy(self)
-        child._parent, child._fraction = self, 0.0
+        child = object.__new__(Control)
+        vars(child).update(vars(self))
+        child._parent = self
         child._stage = stage or self._stage
         child._start, child._span = self._start + self._span * start, self._span * (end - start)
         if max_time is not None:

@@ -6,52 +6,57 @@ out in an order set by their values alone, so the order of the user's rows does 
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from svmcore.arrays import Floats, Indices, Matrix, is_dense
 
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES = 2**17
 
 
 @dataclass(frozen=True)
 class Distinct:
-    """`first[d]` is a row that stands for distinct row d, and `of_row[r]` is the distinct row that r equals."""
+    """`first[d]` is a row that stands for distinct row d, and `of_row[r]` is the distinct row that r equals.
+
+    Distinct rows are sorted by class: `codes` has their classes, and class c has those from `starts[c]` on.
+    """
 
     first: Indices
     of_row: Indices
+    codes: Indices
+    starts: Indices
 
     @classmethod
-    def of(cls, X: Matrix, y: Floats | Indices | None) -> "Distinct":
+    def of(cls, X: Matrix, y: Any, classes: int, merge: bool) -> "Distinct":
+        """Rows are equal if their `y` is too. With no `classes`, all rows count as class 0."""
         count, width = X.shape
-        direction = _direction(width + 1)
-        with np.errstate(all="ignore"):
+        hashes = np.arange(count, dtype=np.uint64)
+        if merge:
             # Not BLAS, whose result for a row depends on where the row lies.
-            keys = np.einsum("ij,j->i", X, direction[1:]) if is_dense(X) else X @ direction[1:]
-        # Scrambled bits order the rows at random: sorted data would put near copies in every block.
-        hashes = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        order = np.argsort(hashes)
-        same = hashes[order[1:]] == hashes[order[:-1]]
-        if not same.any():
-            of_row = np.empty(count, np.intp)
-            of_row[order] = np.arange(count)
-            return cls(order, of_row)
+            keys = np.einsum("ij,j->i", X, _direction(width)) if is_dense(X) else X @ _direction(width)
+            # Scrambled bits order the rows at random: sorted data would put near copies in every block.
+            hashes = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        order = hashes.argsort()
         if y is not None:
-            order = order[np.argsort(y[order], kind="stable")]
-            same = (hashes[order[1:]] == hashes[order[:-1]]) & (y[order[1:]] == y[order[:-1]])
-        suspects, step = np.flatnonzero(same), max(1, _CHUNK_VALUES // (width if is_dense(X) else 64))
+            order = order[
+                (y[order].astype(np.min_scalar_type(classes)) if classes else y[order]).argsort(kind="stable")
+            ]
+        hashes = hashes[order]
+        new = np.ones(count, np.bool_)
+        suspects = (hashes[1:] == hashes[:-1]).nonzero()[0]
+        step = max(1, _CHUNK_VALUES // (width if is_dense(X) else 64))
         for start in range(0, len(suspects), step):
             at = suspects[start : start + step]
-            differing = (X[order[at]] != X[order[at + 1]]).nonzero()[0]
-            same[at[differing]] = False
-        new = np.concatenate([[True], ~same])
-        of_row = np.empty(count, np.intp)
-        of_row[order] = np.cumsum(new) - 1
-        first = order[new]
-        shuffle = np.argsort(hashes[first], kind="stable")
-        places = np.empty(len(first), np.intp)
-        places[shuffle] = np.arange(len(first))
-        return cls(first[shuffle], places[of_row])
+            left, right = order[at], order[at + 1]
+            new[at + 1] = False if y is None else y[left] != y[right]
+            differing = X.take(left, 0) != X.take(right, 0) if is_dense(X) else X[left] != X[right]
+            if not is_dense(X) or differing.any():
+                new[at[differing.nonzero()[0]] + 1] = True
+        first, of_row = order[new], np.empty(count, np.intp)
+        of_row[order] = new.cumsum() - 1
+        codes = y[first].astype(np.intp) if classes else np.zeros(len(first), np.intp)
+        return cls(first, of_row, codes, codes.searchsorted(np.arange(max(1, classes) + 1)))
 
     def share_out(self, rows: Indices, weights: Floats, fill: Floats) -> tuple[Floats, Floats]:
         """How copies divide their distinct row's coefficient: each takes all it can hold before the next takes any.
@@ -60,8 +65,6 @@ class Distinct:
         """
         owners = self.of_row[rows]
         totals = np.bincount(owners, weights)[owners]
-        if (totals == weights).all():
-            return np.ones_like(fill), fill
         order = np.argsort(owners, kind="stable")
         before = np.empty(len(rows))
         running = np.cumsum(weights[order]) - weights[order]

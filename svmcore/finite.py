@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmcore.arrays import Floats, Matrix, is_dense, plain
-from svmcore.kernels.simd import compiled
+from svmcore.kernels.jit import compiled
 
 
 def first_not_finite(X: Matrix) -> tuple[int, int] | None:

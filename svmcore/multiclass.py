@@ -4,26 +4,34 @@ Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ..., and a positive score f
 classes there is one score, and as in scikit-learn it favours the second.
 """
 
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 
 from svmcore.arrays import Floats, Indices
-from svmcore.kernels.simd import compiled
+from svmcore.kernels.jit import compiled
 
 
 def pairs_of(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
 
 
+@lru_cache(maxsize=8)
+def pairs_by_class(k: int) -> Indices:
+    """For each class, the numbers of its k - 1 pairs, in the order of the other classes."""
+    own, lines = np.arange(k)[:, None], np.arange(k - 1)
+    other = lines + (lines >= own)
+    first, second = np.minimum(own, other), np.maximum(own, other)
+    numbers: Indices = first * (2 * k - first - 1) // 2 + second - first - 1
+    return numbers
+
+
 def pair_coefficients(dual_coef: Floats, n_support: Indices) -> tuple[Floats, Indices, Indices]:
     """`dual_coef` as the values, pairs and support vectors of a sparse matrix with a row for each pair."""
     lines, vectors = dual_coef.nonzero()
-    k = len(n_support)
-    own = np.repeat(np.arange(k), n_support)[vectors]
-    other = lines + (lines >= own)
-    first, second = np.minimum(own, other), np.maximum(own, other)
-    return dual_coef[lines, vectors], first * (2 * k - first - 1) // 2 + second - first - 1, vectors
+    own = np.repeat(np.arange(len(n_support)), n_support)[vectors]
+    return dual_coef[lines, vectors], pairs_by_class(max(2, len(n_support)))[own, lines], vectors
 
 
 @compiled

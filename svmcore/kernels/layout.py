@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense, plain
 from svmcore.kernels.algebra import Kernel
-from svmcore.kernels.simd import aligned, compiled, lanes
+from svmcore.kernels.jit import compiled
+from svmcore.kernels.simd import aligned, lanes
 
 # Shares of filled rows at which the kinds cost about the same.
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.04

@@ -8,45 +8,21 @@ Nothing here checks bounds: every array that is read in strips is padded to whol
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from svmcore.arrays import Reals
-
-F = TypeVar("F", bound=Callable[..., Any])
+from svmcore.kernels.jit import compiled
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Four strips of sums and one of data must fit the register file: 32 x 64 bytes with AVX-512, about 512 bytes otherwise.
 STRIP_BYTES = 256 if "+avx512f" in _FEATURES else 64
 _TAG_MASK = 2**11 - 1
 MAX_TAG = _TAG_MASK + 1
-_INNER = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-    "forceinline": True,
-}
-
-
-def compiled(function: F) -> F:
-    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-
-
-def inner(function: F) -> F:
-    """Compile a part of a hot loop. It cannot allocate, and so spends nothing on counting references."""
-    return cast(F, numba.njit(**_INNER)(function))
-
-
-def reordered(function: F) -> F:
-    """As `inner`, for a loop whose sum may be taken in any order, so that LLVM can vectorise it."""
-    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **_INNER)(function))
 
 
 def lanes_of(dtype: Any) -> int:

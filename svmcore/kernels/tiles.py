@@ -13,22 +13,9 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.algebra import Kernel
+from svmcore.kernels.jit import compiled, inner
 from svmcore.kernels.layout import Panel, Rows
-from svmcore.kernels.simd import (
-    STRIP_BYTES,
-    aligned,
-    compiled,
-    exp2,
-    fma,
-    inner,
-    lanes,
-    larger,
-    load,
-    magnitude,
-    splat,
-    store,
-    total,
-)
+from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger, load, magnitude, splat, store, total
 
 DOT, SQUARED, ABSOLUTE = range(3)
 POWER, EXPONENTIAL, TANH = range(3)

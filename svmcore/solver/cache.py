@@ -6,9 +6,10 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.control import Control
+from svmcore.kernels.jit import compiled
 from svmcore.kernels.layout import Panel
 from svmcore.kernels.matrices import empty_matrix, in_tasks, padded
-from svmcore.kernels.simd import compiled, fma, lanes, load, splat, store
+from svmcore.kernels.simd import fma, lanes, load, splat, store
 from svmcore.solver.gram import Gram, TiledGram
 
 WORTH_CACHING = 100  # the cost of a value, in dense columns, from which a cache gains

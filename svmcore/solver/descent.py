@@ -10,9 +10,10 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.solver import selection
 from svmcore.solver.gram import Gram
-from svmcore.solver.problem import Problem, Standing
+from svmcore.solver.problem import Problem
 from svmcore.solver.smo import solve_block
 
+_DEEPEST = 1e-5  # the most that one descent lowers the gap before it is audited
 _BLOCK_REDUCTION = 0.1
 _BLOCK_WORK = 10**8  # steps times variables in one call: some 30 ms
 _SLACK = 0.0
@@ -31,21 +32,20 @@ class Descent:
         self._set_rows(problem.rows)
         self.steps = 0
         self.timed_out = False
-        self.seconds_a_value = 0.0
+        self.first_gap = self.seconds_a_value = 0.0
 
-    def run(self, tol: float, floor: float, limit: int, control: Control) -> None:
-        """Move `a`, in place, until the active gap meets `tol` or `floor`, or `limit` steps or the time are spent."""
-        first_gap = None
+    def run(self, tol: float, limit: int, control: Control) -> None:
+        """Move `a`, in place, until the active gap meets `tol`, or `limit` steps or the time are spent."""
         while self.steps < limit and not self._out_of_time(control):
             ends = selection.survey(*self._variables, len(self._problem.sums))
-            standing = Standing.of(ends)
-            target = max(floor, tol * self._problem.unit(standing.levels))
-            if not standing.gap > target:
+            gap, unit = selection.standing(ends, self._problem.relative)
+            self.first_gap = self.first_gap or gap
+            target = max(_DEEPEST * self.first_gap, tol * unit)
+            if not target < gap < math.inf:
                 break
-            first_gap = first_gap or standing.gap
-            control.report(math.log(first_gap / standing.gap) / math.log(first_gap / target))
+            control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
             if len(self._a) > self._gram.block_size and self._shrinking:
-                self._shrink(selection.in_play(*self._variables, ends, _SLACK * standing.gap))
+                self._shrink(selection.in_play(*self._variables, ends, _SLACK * gap))
             if not self._round(ends, target, limit - self.steps, control):
                 break
         self._all[self.active] = self._a
@@ -64,7 +64,7 @@ class Descent:
             limit = min(limit, 20 * gram.block_size)
         K = gram.block(self._rows[self._block], self._dtype, control)
         limit = min(limit, _BLOCK_WORK // K.shape[1] // 4)
-        moved, deltas, steps = solve_block(K, self._block, *self._variables, ends, 0.9 * target, reduction, limit)
+        moved, deltas, steps = solve_block(K, self._block, *self._variables, ends, 0.99 * target, reduction, limit)
         self.steps += steps
         began = time.perf_counter()
         change = gram.times(self._targets, self._rows[moved], deltas, self._dtype, control)

@@ -11,6 +11,7 @@ from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
 from svmcore.kernels.layout import Layout, Rows
 from svmcore.kernels.matrices import Evaluator, empty_matrix, padded
+from svmcore.solver.problem import Problem
 
 _PANEL_BYTES = 2**26
 
@@ -22,15 +23,16 @@ class Gram(ABC):
     diagonal: Floats
     cost: float  # of one value, in dense columns
     block_size = 512
+    shares_cores = True  # whether several problems gain from running side by side
 
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)
         part.index, part.diagonal = self.index[rows], self.diagonal[rows]
         return part
 
-    def start(self, problem: Any, control: Control) -> Floats | None:
-        """A good first point, where this kind of matrix has a quick way to one."""
-        return None
+    def improve(self, problem: Problem, a: Floats, control: Control) -> bool:
+        """Move `a` near the solution, if this kind of matrix has a quick way there. It may be left infeasible."""
+        return False
 
     @abstractmethod
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:

@@ -6,9 +6,9 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
+from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.layout import Rows
 from svmcore.kernels.matrices import in_tasks
-from svmcore.kernels.simd import compiled, inner, reordered
 from svmcore.solver.gram import TiledGram
 from svmcore.solver.problem import Problem
 
@@ -26,16 +26,16 @@ class LinearGram(TiledGram):
         in_tasks(lambda part: _project(rows, split, index[part], w, result[part]), len(index), 30 * self.cost, control)
         return result
 
-    def start(self, problem: Problem, control: Control) -> Floats | None:
+    def improve(self, problem: Problem, a: Floats, control: Control) -> bool:
         """Coordinate descent on one variable at a time, each step costing one row.
 
         After Hsieh et al., "A dual coordinate descent method for large-scale linear SVM" (2008), with the fixed sums
         held by the method of multipliers. It gets near quickly, and the solver proper then finishes and audits.
         """
         count = len(problem.p)
-        if count < _ROWS_FOR_A_START or problem.margin_floor:
-            return None
-        a, index, diagonal = problem.feasible(None), self.index[problem.rows], self.diagonal[problem.rows]
+        if count < _ROWS_FOR_A_START or problem.relative:
+            return False
+        index, diagonal = self.index[problem.rows], self.diagonal[problem.rows]
         w = self._w(problem.rows, a)
         # For each group: its multiplier, and by how much its sum is off.
         sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
@@ -49,7 +49,7 @@ class LinearGram(TiledGram):
             if gap <= _START_GAP and whole:
                 break
             active, slack = (np.arange(count), np.inf) if gap <= _START_GAP else (active[:kept], gap)
-        return a
+        return True
 
     @property
     def _split(self) -> int:

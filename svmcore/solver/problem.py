@@ -6,25 +6,29 @@ With the gradient g = Ka - p, a is optimal when no pair in a group can trade to 
 
     max {g_j : a_j > lo_j} - min {g_i : a_i < hi_i}
 
-is at most zero in each group. The multiplier of a group's sum lies between those two ends: it is the group's `level`.
+is at most zero in each group. The multiplier of a group's sum lies between those two ends: it is the group's level.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices
+from svmcore.kernels.jit import compiled
+from svmcore.solver.selection import LEVEL, standing, survey
+
+# What an audit finds, and then what else can end a solve.
+UNFINISHED, CONVERGED, NO_MARGIN, ROUNDING, OVERFLOW, MAX_TIME, MAX_ITER = range(7)
+MARGIN_FLOOR = 1e-6  # of the data's radius: under it, float64 cannot tell a margin from none
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """`rows` gives each variable's row of K; regression has two variables a row.
 
-    `unit` maps the levels to the size that the tolerance is relative to. `margin_floor` ends the solve once
-    sqrt(a'Ka) / sum|a|, a bound on the margin, falls below that fraction of the data's radius.
+    A `relative` problem has p = 0 and so no scale of its own. Its tolerance shrinks with its margin, and it has no
+    solution of use once sqrt(a'Ka) / sum|a|, which bounds that margin, falls under `MARGIN_FLOOR`.
     """
 
     p: Floats
@@ -32,54 +36,60 @@ class Problem:
     hi: Floats
     rows: Indices
     groups: NDArray[np.int8]
-    sums: tuple[float, ...]
-    unit: Callable[[list[float]], float] = lambda levels: 1.0
-    margin_floor: float = 0.0
-
-    def feasible(self, guess: Floats | None) -> Floats:
-        """A feasible point near `guess`, or near zero."""
-        if guess is None and not any(self.sums):
-            return np.zeros(len(self.p))
-        a = np.zeros(len(self.p)) if guess is None else np.clip(guess, self.lo, self.hi)
-        for group, wanted in enumerate(self.sums):
-            members = np.flatnonzero(self.groups == group)
-            # Variables already in use go first, so that no new support vectors are made without need.
-            members = members[np.argsort(a[members] == 0, kind="stable")]
-            for bound in (np.zeros(len(a)), self.lo, self.hi):
-                missing = wanted - a[members].sum()
-                room = np.maximum(0, np.sign(missing) * (bound[members] - a[members]))
-                taken = np.clip(abs(missing) - (np.cumsum(room) - room), 0, room)
-                taken[taken < 1e-14 * np.abs(a[members]).sum()] = 0
-                full = (taken == room) & (room > 0)
-                a[members] = np.where(full, bound[members], a[members] + np.sign(missing) * taken)
-        return np.clip(a, self.lo, self.hi)
+    sums: Floats
+    relative: bool
 
 
-@dataclass(frozen=True)
-class Standing:
-    """How far a point is from optimal."""
+class Audit(NamedTuple):
+    """A point examined in float64 over every row. The tolerance applies to `gap / unit`; `square` is a'Ka."""
 
+    g: Floats
+    first_level: float
+    last_level: float
     gap: float
-    levels: list[float]
-
-    @classmethod
-    def of(cls, ends: Floats) -> "Standing":
-        """From `selection.survey`: the level is the free variables' mean gradient, or else midway between the ends."""
-        gap, levels = 0.0, []
-        for low, high, free_sum, free in ends.tolist():
-            gap = max(gap, high - low)
-            finite = [end for end in (low, high) if math.isfinite(end)] or [0.0]
-            levels.append(free_sum / free if free else sum(finite) / len(finite))
-        return cls(gap, levels)
+    unit: float
+    square: float
+    objective: float
+    outcome: int
 
 
-@dataclass(frozen=True)
-class Solution:
-    """A feasible point, with `Ka` and the gap computed in float64 over every row."""
+@compiled
+def feasible(problem: Problem, a: Floats) -> None:
+    """Move `a` to a feasible point nearby, making as few new support vectors as may be."""
+    _, lo, hi, _, groups, sums, _ = problem
+    for group in range(len(sums)):
+        missing, mass = sums[group], abs(sums[group])
+        for at in range(len(a)):
+            if groups[at] == group:
+                a[at] = min(hi[at], max(lo[at], a[at]))
+                missing, mass = missing - a[at], mass + abs(a[at])
+        # First the free variables give way, then those in use return towards zero, and only then do new ones start.
+        for turn in range(3):
+            for at in range(len(a)):
+                if groups[at] == group and abs(missing) > 1e-15 * mass:
+                    bound = hi[at] if missing > 0 else lo[at]
+                    if turn == 2 or (lo[at] < a[at] < hi[at] if turn == 0 else bound == 0):
+                        moved = bound if abs(bound - a[at]) <= abs(missing) * (1 + 1e-12) else a[at] + missing
+                        missing, a[at] = missing - (moved - a[at]), moved
 
-    a: Floats
-    Ka: Floats
-    gap: float
-    levels: list[float]
-    steps: int
-    outcome: str  # "converged", "max_time", "max_iter", "rounding" or "no_margin"
+
+@compiled
+def examine(problem: Problem, a: Floats, Ka: Floats, diagonal: Floats, tol: float) -> Audit:
+    p, lo, hi, rows, groups, sums, relative = problem
+    g, square, linear, mass, reach, radius = np.empty(len(a)), 0.0, 0.0, 0.0, 0.0, 0.0
+    for at in range(len(a)):
+        length = np.sqrt(abs(diagonal[rows[at]]))
+        g[at] = Ka[rows[at]] - p[at]
+        square, linear = square + a[at] * Ka[rows[at]], linear + a[at] * p[at]
+        mass, reach, radius = mass + abs(a[at]), reach + abs(a[at]) * length, max(radius, length)
+    ends = survey(a, g, lo, hi, groups, len(sums))
+    gap, unit = standing(ends, relative)
+    outcome = UNFINISHED
+    if not abs(square) + radius < np.inf:
+        outcome = OVERFLOW
+    elif relative and np.sqrt(abs(square)) <= MARGIN_FLOOR * mass * radius:
+        outcome = NO_MARGIN
+    elif gap <= tol * unit:
+        # A gap that is small only by the luck of rounding proves nothing.
+        outcome = CONVERGED if _EPSILON * radius * reach <= max(tol, 1e-6) * unit else ROUNDING
+    return Audit(g, ends[0, LEVEL], ends[-1, LEVEL], gap, unit, square, square / 2 - linear, np.int64(outcome))

@@ -5,24 +5,41 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices
-from svmcore.kernels.simd import compiled, inner
+from svmcore.kernels.jit import compiled, inner
+
+LOW, HIGH, LEVEL = range(3)
 
 
 @compiled
 def survey(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, n_groups: int) -> Floats:
-    """For each group: the least g that can rise, the greatest g that can fall, and the free ones' sum and count."""
-    ends = np.empty((n_groups, 4))
+    """For each group: the least g that can rise, the greatest g that can fall, and the level between them."""
+    ends = np.empty((n_groups, 3))
     for group in range(n_groups):
-        low, high, free_sum, free = np.inf, -np.inf, 0.0, 0
-        for at in range(len(a)):
-            member = groups[at] == group
-            rises, falls = member & (a[at] < hi[at]), member & (a[at] > lo[at])
-            up, down = g[at] if rises else np.inf, g[at] if falls else -np.inf
-            low, high = up if up < low else low, down if down > high else high
-            free_sum += g[at] if rises & falls else 0.0
-            free += rises & falls
-        ends[group, 0], ends[group, 1], ends[group, 2], ends[group, 3] = low, high, free_sum, free
+        low, high, free_sum, free = _ends(a, g, lo, hi, groups, group)
+        middle = high if low == np.inf else low if high == -np.inf else (low + high) / 2
+        ends[group, LOW], ends[group, HIGH], ends[group, LEVEL] = low, high, free_sum / free if free else middle
     return ends
+
+
+@inner
+def _ends(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, group: int) -> tuple[float, float, float, int]:
+    low, high, free_sum, free = np.inf, -np.inf, 0.0, 0
+    for at in range(len(a)):
+        member = groups[at] == group
+        rises, falls = member & (a[at] < hi[at]), member & (a[at] > lo[at])
+        up, down = g[at] if rises else np.inf, g[at] if falls else -np.inf
+        low, high = up if up < low else low, down if down > high else high
+        free_sum += g[at] if rises & falls else 0.0
+        free += rises & falls
+    return low, high, free_sum, free
+
+
+@compiled
+def standing(ends: Floats, relative: bool) -> tuple[float, float]:
+    """The KKT gap, and the unit of its tolerance: for a relative problem the margin, if that is under 1."""
+    gap = max(0.0, ends[0, HIGH] - ends[0, LOW], ends[-1, HIGH] - ends[-1, LOW])
+    margin = abs(ends[0, LEVEL]) if len(ends) == 1 else (ends[0, LEVEL] - ends[1, LEVEL]) / 2
+    return gap, min(1.0, max(0.0, margin)) if relative else 1.0
 
 
 @inner
@@ -74,7 +91,7 @@ def in_play(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Flo
     """The variables that are within `slack` of belonging to a violating pair."""
     kept, count = np.empty(len(a), np.intp), 0
     for at in range(len(a)):
-        low, high = ends[groups[at], 0] - slack, ends[groups[at], 1] + slack
+        low, high = ends[groups[at], LOW] - slack, ends[groups[at], HIGH] + slack
         kept[count] = at
         count += ((a[at] < hi[at]) & (g[at] <= high)) | ((a[at] > lo[at]) & (g[at] >= low))
     return kept[:count]

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
-from svmcore.kernels.simd import aligned, compiled, fma, inner, lanes, larger, load, splat, store, tagged, top_tag
+from svmcore.kernels.jit import compiled, inner
+from svmcore.kernels.simd import aligned, fma, lanes, larger, load, splat, store, tagged, top_tag
+from svmcore.solver.selection import LEVEL
 
 
 @inner
@@ -156,8 +158,7 @@ def solve_block(
         variable = block[at]
         group = block_groups[at] = groups[variable]
         # Only differences within a group matter, and they keep their digits best near zero.
-        level = (ends[group, 0] + ends[group, 1]) / 2
-        work[0, at], work[1, at] = g[variable] - (level if abs(level) < np.inf else 0.0), K[at, at]
+        work[0, at], work[1, at] = g[variable] - ends[group, LEVEL], K[at, at]
         state[0, at], state[1, at], state[2, at], state[3, at] = a[variable], lo[variable], hi[variable], a[variable]
     steps = _iterate(K, work, penalties, state, block_groups, target, reduction, limit)
     moved, deltas, changes = np.empty(count, np.intp), np.empty(count), 0

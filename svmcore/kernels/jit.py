@@ -1,0 +1,36 @@
+"""How svmcore's functions are compiled."""
+
+import contextlib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Numba renews a cached function only when its own file changes, but these files' code is compiled into others.
+_SHARED = ("kernels/jit.py", "kernels/simd.py", "kernels/layout.py", "solver/*.py", "formulations.py")
+_ROOT = Path(__file__).parents[1]
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(_ROOT.glob(pattern))))
+
+
+def compiled(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk if any folder is writable."""
+    function.__qualname__ += f"_{_STAMP:08x}"  # names the cache's files
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)
+
+
+def inner(function: F) -> F:
+    """Compile a part of a hot loop. It cannot allocate, and so spends nothing on counting references."""
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def reordered(function: F) -> F:
+    """As `inner`, for a loop whose sum may be taken in any order, so that LLVM can vectorise it."""
+    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **_INNER)(function))
