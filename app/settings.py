@@ -87,4 +87,6 @@ class Settings(BaseSettings):
         """The limits on data, in the form that svmcore's readers take."""
         from svmcore.data import Limits
 
-        return Limits(rows=self.max_rows, columns=self.max_columns, bytes=self.max_unpacked_bytes)
+        return Limits(
+            rows=self.max_rows, columns=self.max_columns, classes=self.max_classes, bytes=self.max_unpacked_bytes
+        )

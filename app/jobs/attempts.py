@@ -52,8 +52,7 @@ class Attempts:
         def train(request: dict[str, Any]) -> dict[str, Any]:
             outcome: dict[str, Any] = step(request)
             # Only now, with the outcome on record, is the data no longer needed.
-            with suppress(ServiceError):
-                self._uploads.delete(Request.model_validate(request).upload)
+            self._discard(Request.model_validate(request))
             if outcome["error"] or outcome["cancelled"]:
                 raise JobFailed(outcome["error"] or "the job was cancelled")
             return outcome
@@ -85,6 +84,7 @@ class Attempts:
                 outcome = self._attempt_until_ended(order)
                 if outcome.cancelled:
                     self._database.cancel(order.job)
+                    self._discard(order.request)
             except BaseException as error:
                 logger.info("job cancelled or handed over", extra=fields)
                 if isinstance(error, ServiceError):
@@ -151,6 +151,10 @@ class Attempts:
             _report(JobProgress(stage="waiting for storage", fraction=1.0))
             if self._stopping.wait(1):
                 raise Interrupted
+
+    def _discard(self, request: Request) -> None:
+        with suppress(ServiceError):
+            self._uploads.delete(request.upload)
 
     def _replace_dead_child(self) -> None:
         if not self._child.alive and not self._stopping.is_set():
