@@ -1,0 +1,91 @@
+"""What one server process holds: the registry, the loaded models, the job queue and the scoring threads."""
+
+import asyncio
+import gc
+import logging
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Request
+
+from app.errors import ServiceError
+from app.jobs import Jobs
+from app.registry import ModelCache, Registry
+from app.settings import Settings
+from svmcore import resources
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+WARM_RETRY_SECONDS = 1.0
+# A compressed body to score may unpack to this many times the limit on bodies.
+UNPACKED_PER_BODY = 8
+
+
+class Service:
+    """Scoring, loading and the other routes each have threads of their own, so a hung database stalls no scoring."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings)
+        self.cache = ModelCache(self.registry)
+        self.jobs = Jobs(settings, self.registry)
+        unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
+        self.scoring_limits = replace(settings.limits(), bytes=unpacked)
+        self.not_ready: str | None = "the live models are still loading"
+        self.damaged: dict[str, str] = {}
+        self.stopping = False
+
+    async def compute(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run CPU-heavy work off the event loop. The pool's size bounds the memory that decoded bodies take."""
+        return await asyncio.get_running_loop().run_in_executor(self._scorers, work, *arguments)
+
+    @cached_property
+    def _scorers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix="scoring")
+
+    @asynccontextmanager
+    async def running(self, _: object) -> AsyncIterator[None]:
+        """The application's lifespan. Liveness is answered at once, while the models load."""
+        # The server ends the lifespan only after the last request, too late to cut long polls short.
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, partial(self._stop, handler))
+        warming = asyncio.create_task(self._warm())
+        try:
+            yield
+        finally:
+            warming.cancel()
+            self.cache.close()
+            self.jobs.close()
+
+    def _stop(self, handler: Callable[..., object], *arguments: object) -> None:
+        self.stopping = True
+        handler(*arguments)
+
+    async def _warm(self) -> None:
+        while self.not_ready:
+            try:
+                self.damaged = await asyncio.to_thread(self.cache.warm)
+                self.not_ready = None
+            except Exception as error:
+                logger.warning("not ready: %s", error, exc_info=not isinstance(error, ServiceError))
+                self.not_ready = "the live models could not be loaded, and the server's log says why"
+                await asyncio.sleep(WARM_RETRY_SECONDS)
+        # A full collection over the imported modules takes tens of milliseconds, which requests would wait out.
+        gc.freeze()
+
+
+async def _current_service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+ServiceDep = Annotated[Service, Depends(_current_service)]
