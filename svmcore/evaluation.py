@@ -1,5 +1,6 @@
 """A finished model's metrics on new labelled rows."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,7 +54,10 @@ def evaluate(
         truth, classes = _as_codes(truth, classes)
         if unseen := classes[known:]:
             notes.append(f"{(truth >= known).sum():,} rows count as errors: the model has no class {unseen[:5]}")
-    metrics = measure(Answers.of(model.machine, encoded.X[rows]), truth, weight[rows], classes)
+    answers = Answers.of(model.machine, encoded.X[rows])
+    if model.labeller is not model.machine:
+        answers = replace(answers, predicted=model.labeller.predict(encoded.X[rows]))
+    metrics = measure(answers, truth, weight[rows], classes)
     return metrics.model_copy(update={"warnings": [*notes, *metrics.warnings]})
 
 

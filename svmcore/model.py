@@ -63,7 +63,7 @@ class Model:
         self.classes = report.classes
         # Other libraries label by the margin even where they have probabilities, and an import keeps that rule.
         by_margin = report.source != "trained" and self.has_probabilities
-        self._labeller = replace(machine, platt=None) if by_margin else machine
+        self.labeller = replace(machine, platt=None) if by_margin else machine
 
     def __repr__(self) -> str:
         report = self.report
@@ -73,7 +73,7 @@ class Model:
         encoded = self.encoder.encode(rows)
         X, notes, empty = encoded.X, encoded.warnings, encoded.empty
         if output == "predict":
-            return Scored(self._labeller.predict(X), None, self.classes, notes, empty)
+            return Scored(self.labeller.predict(X), None, self.classes, notes, empty)
         if output == "decision_function":
             if shape not in ("ovr", "ovo"):
                 raise InputError(f"shape={shape!r}: use ovr or ovo")
@@ -192,6 +192,7 @@ class Model:
         agreements = {
             "the SVM type": report.type == machine.type,
             "the number of features": report.n_features == encoder.n_features == machine.n_features,
+            "probabilities": spec.probability == (machine.platt is not None),
             "the support vectors": report.support_vectors == len(machine.support),
             "the classes": len(set(classes)) == len(classes) == machine.n_classes and report.classes != [],
             "the labels' type": len(set(map(type, classes))) <= 1,

@@ -1,0 +1,64 @@
+"""A Model around another library's fitted arrays."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svmcore.data import Encoder
+from svmcore.errors import ModelFileError
+from svmcore.kernels import Kernel, parse_kernel
+from svmcore.machine import Machine
+from svmcore.model import Model
+from svmcore.multiclass import pair_coefficients
+from svmcore.report import Label, Parameters, Report, machine_facts
+from svmcore.spec import TrainSpec
+
+KERNELS = ("linear", "poly", "rbf", "sigmoid")
+
+
+def foreign_kernel(name: Any, gamma: float, degree: int, coef0: float) -> Kernel:
+    if name not in KERNELS:
+        shown = name if isinstance(name, str) else "a Python function"
+        raise ModelFileError(f"its kernel is {shown}, which cannot be carried over: only {', '.join(KERNELS)} can")
+    return parse_kernel(name).resolved(gamma=gamma, degree=degree, coef0=coef0)
+
+
+def imported_model(
+    source: str,
+    encoder: Encoder,
+    classes: list[Label] | None,
+    notes: Sequence[str],
+    settings: dict[str, Any],
+    **arrays: Any,
+) -> Model:
+    """`arrays` are the fields of a Machine that the other library has; `settings` are its C, nu and epsilon."""
+    count, pairs = len(arrays["support"]), len(arrays["intercept"])
+    unchecked = Machine(at_bound=np.zeros(count, bool), margin=np.full(pairs, np.nan), **arrays)
+    machine = Machine.from_parts(*unchecked.to_parts())
+    if classes is not None and count:
+        machine = replace(machine, margin=_margins(machine))
+    kernel = str(machine.kernel)
+    assert machine.kernel is not None and machine.kernel.single is not None
+    report = Report.model_validate(
+        {
+            "source": source,
+            "type_reason": f"imported from {'LIBSVM' if source == 'libsvm' else source}",
+            "classes": classes,
+            "left_out": {column.name: column.reason for column in encoder.left_out},
+            "parameters": Parameters(kernel=kernel, gamma=machine.kernel.single.gamma, **settings),
+            "warnings": notes,
+            **machine_facts(machine),
+        }
+    )
+    options = {"type": machine.type, "kernel": kernel, "probability": machine.platt is not None, "validation": False}
+    return Model.from_bytes(Model(TrainSpec.parse(options | settings), report, encoder, machine).to_bytes())
+
+
+def _margins(machine: Machine) -> Any:
+    """1 / |w| for each pair, from |w|**2 = sum of a_i (f(x_i) - b)."""
+    scores = machine.decision(machine.vectors, "ovo").reshape(len(machine.support), -1) - machine.intercept
+    values, pairs, vectors = pair_coefficients(machine.dual_coef, machine.n_support)
+    squares = np.bincount(pairs, values * scores[vectors, pairs], len(machine.intercept))
+    return np.where(squares > 0, squares, np.nan) ** -0.5

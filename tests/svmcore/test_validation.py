@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from svmcore import train
+from svmcore.folds import assign_folds
+from tests.svmcore.test_training import blobs
+
+
+def test_the_encoder_and_the_machine_are_fitted_inside_each_fold():
+    X, y = blobs(100)
+    X[0] += [300, 0, 0]  # standardising with this row in view would change every other fold's scores
+    folds = PredefinedSplit(assign_folds(100, y, 0))
+    scores = cross_val_predict(
+        make_pipeline(StandardScaler(), SVC(tol=1e-6)), X, y, cv=folds, method="decision_function"
+    )
+    found = train(X, y, tol=1e-6).report.validation
+    assert (found.method, found.rows) == ("5-fold cross-validation", 100)
+    assert found.accuracy == pytest.approx(((scores > 0) == y).mean())
+    assert found.roc_auc == pytest.approx((scores[y == 1][:, None] > scores[y == 0]).mean(), abs=1e-9)
+
+
+def test_large_data_is_split_once_and_tiny_data_not_at_all():
+    found = train(*blobs(5500)).report.validation
+    assert (found.method, found.rows) == ("one split", 1100)
+    report = train(*blobs(10)).report
+    assert report.validation is None
+    assert "validation was skipped" in report.warnings[-1]
+
+
+def test_folds_share_out_every_class_and_range():
+    y = np.repeat([0, 1, 2], [80, 10, 1])
+    folds = assign_folds(91, y, 3)
+    assert np.bincount(folds[y == 1]).tolist() == [2] * 5
+    assert folds[-1] not in range(5)
+    assert (np.sort(assign_folds(50, np.arange(50.0), 3).reshape(10, 5)) == np.arange(5)).all()
+
+
+def test_a_class_with_one_row_is_learnt_and_reported_as_unmeasured():
+    X, y = blobs(60)
+    y[0] = 7
+    report = train(X, y).report
+    assert (report.classes, report.validation.rows) == ([0, 1, 7], 59)
+    assert any("does not cover the classes [7]" in text for text in report.warnings)
+
+
+def test_a_fold_that_cannot_be_fitted_costs_the_validation_and_not_the_model():
+    X, y = blobs(60)
+    y[:3] = 7
+    report = train(X, y, probability=True).report
+    assert report.validation is None
+    assert "too few rows to calibrate" in report.warnings[-1]
+
+
+def test_a_model_that_memorises_noise_is_called_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 10))
+    text = " ".join(train(X, rng.random(200) < 0.2, gamma=50).report.warnings)
+    assert all(part in text for part in ("support vectors", "no better than", "rare class is mostly missed"))
+    assert "no better than always answering the mean" in " ".join(train(X, rng.normal(size=200)).report.warnings)
+    assert train(*blobs()).report.warnings == []
