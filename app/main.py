@@ -12,6 +12,7 @@ from app.api.gateway import Gateway, answer_error
 from app.api.openapi import DocumentedApi
 from app.api.query import refuse_unknown_parameters
 from app.api.service import Service
+from app.console import routes as console
 from app.logs import configure_logging
 from app.settings import Settings
 
@@ -37,6 +38,7 @@ def create_app(settings: Settings) -> Gateway:
         api.include_router(router, dependencies=[Depends(refuse_unknown_parameters)])
     api.include_router(v2.inference)
     api.include_router(operations.router)
+    api.include_router(console.router, include_in_schema=False)
     api.serve_docs()
     direct = [route for route in scoring.router.routes + v2.inference.routes if isinstance(route, APIRoute)]
     return Gateway(api, service, direct)

@@ -1,8 +1,10 @@
 """A report in words and figures, as the command line and the console both show it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from svmcore.report import Metrics, Report
+if TYPE_CHECKING:
+    from svmcore.report import Label, Metrics, Report
 
 TYPES = {
     "svc": "C-SVC",
@@ -40,7 +42,12 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
-def metrics(measured: Metrics) -> dict[str, Figure]:
+def label(value: "Label") -> str:
+    """A class as JSON and CSV spell it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def metrics(measured: "Metrics") -> dict[str, Figure]:
     """The metrics that apply, by their titles, the headline one first."""
     figures = {}
     for name, title in _METRICS.items():
@@ -51,7 +58,7 @@ def metrics(measured: Metrics) -> dict[str, Figure]:
     return figures
 
 
-def facts(report: Report) -> dict[str, str]:
+def facts(report: "Report") -> dict[str, str]:
     """What was fitted, on what, and how well the solver did."""
     parameters, certificate, tuning = report.parameters, report.certificate, report.tuning
     found = {"Type": f"{TYPES[report.type]} ({report.type_reason})", "Kernel": parameters.kernel}
@@ -61,7 +68,9 @@ def facts(report: Report) -> dict[str, str]:
     if report.target is not None:
         found["Target"] = report.target
     if report.rows is not None:
-        unlabelled = f", without {report.rows_without_target:,} that have no target" if report.rows_without_target else ""
+        unlabelled = (
+            f", without {report.rows_without_target:,} that have no target" if report.rows_without_target else ""
+        )
         found["Rows"] = f"{report.rows:,}{unlabelled}"
     found["Features"] = f"{report.n_features:,}"
     bounded = "" if report.bounded_support_vectors is None else f" ({report.bounded_support_vectors:,} at the bound)"

@@ -2,12 +2,13 @@
 
 import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from app.cli.terminal import say
+from app.cli.terminal import say, warn
 from app.errors import ServiceError
 from svmcore.errors import InputError
 
@@ -25,7 +26,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 1 and a message for what cannot be done, or with 2 for a command line that makes no sense."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn([str(message)])
+            _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
     except (InputError, ServiceError, OSError, MemoryError) as error:
         say(f"error: {_explain(error)}")
         sys.exit(1)

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 Url = Annotated[
     str | None,
-    Option(
-        "--url", metavar="URL", help="Work on this server, with the key in SVMSERVE_ADMIN_KEY or SVMSERVE_API_KEY."
-    ),
+    Option("--url", metavar="URL", help="Work on this server, with the key in SVMSERVE_ADMIN_KEY or SVMSERVE_API_KEY."),
 ]
 Name = Annotated[str, Option("--model", "-m", metavar="NAME", help="The model's name.")]
 NameOrDefault = Annotated[
     str | None,
-    Option("--model", "-m", metavar="NAME", help="The model's name (default: SVMSERVE_DEFAULT_MODEL, or the only one)."),
+    Option(
+        "--model", "-m", metavar="NAME", help="The model's name (default: SVMSERVE_DEFAULT_MODEL, or the only one)."
+    ),
 ]
 Version = Annotated[str, Option("--version", "-v", metavar="VERSION", help="A number, an alias, or latest.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A model's first goes live by itself.")]
@@ -52,10 +52,11 @@ def place(url: str | None) -> Iterator["Client | Offline"]:
     if url is None:
         from app.cli.offline import Offline
 
-        yield Offline(settings)
+        with closing(Offline(settings)) as offline:
+            yield offline
     else:
         from app.client import Client
 
         key = settings.admin_key or settings.api_key
-        with closing(Client(url, key.get_secret_value() if key else None)) as client:
+        with Client(url, key.get_secret_value() if key else None, timeout=None) as client:
             yield client

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic.fields import FieldInfo
 from typer import Option
 
+from app import summary
 from app.cli.places import DataFile, Name, Promote, Url, place
 from app.cli.terminal import print_table, progress_bar, warn
 from app.cli.versions import announce
@@ -18,8 +19,6 @@ def train(
     file: DataFile, model: Name, promote: Promote = False, url: Url = None, json: Json = False, **flags: Any
 ) -> None:
     """Train a new version of a model from a file."""
-    from app import summary
-
     options = {name: _value(flag) for name, flag in flags.items() if flag is not None}
     TrainSpec.parse(options)
     with place(url) as where, progress_bar() as progress:
@@ -51,7 +50,9 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     shown = False if field.default in (None, ()) else str(field.default).lower()
     metavar = {bool: None, str: "VALUE"}.get(kind, "A,B")
     option = Option(flag, metavar=metavar, help=text, show_default=shown, rich_help_panel="Training options")
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
 
 
 _own = list(inspect.signature(train).parameters.values())[:-1]

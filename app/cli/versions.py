@@ -17,7 +17,9 @@ Alias = Annotated[str, Option("--alias", metavar="ALIAS", help="The alias, such 
 
 
 def models(
-    model: Annotated[str | None, Option("--model", "-m", metavar="NAME", help="Only this one, and its history.")] = None,
+    model: Annotated[
+        str | None, Option("--model", "-m", metavar="NAME", help="Only this one, and its history.")
+    ] = None,
     url: Url = None,
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:

@@ -1,0 +1,74 @@
+"""Model files into and out of the registry: our own, LIBSVM's and scikit-learn's."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from app.cli.places import Name, Promote, Url, Version, place
+from app.cli.terminal import say, warn
+from app.cli.versions import announce
+
+Destination = Annotated[Path, Argument(dir_okay=False, help="The file to write.")]
+
+
+def upload(
+    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A .safetensors file from svmserve.")],
+    model: Name,
+    promote: Promote = False,
+    url: Url = None,
+) -> None:
+    """Add a svmserve model file as a new version."""
+    from svmcore.model import load
+
+    with place(url) as where:
+        announce(where.upload(model, load(file), promote=promote), url)
+
+
+def download(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:
+    """Write a version's model file. It holds training rows."""
+    with place(url) as where:
+        write(file, where.download(model, version).to_bytes())
+    say(f"wrote {file}")
+
+
+def import_(
+    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A LIBSVM model file, or a joblib file.")],
+    model: Name,
+    range_file: Annotated[
+        Path | None, Option("--range", exists=True, dir_okay=False, help="svm-scale's range file for a LIBSVM model.")
+    ] = None,
+    promote: Promote = False,
+    url: Url = None,
+) -> None:
+    """Add a LIBSVM or scikit-learn model as a new version.
+
+    Opening a joblib file runs the code in it, here and never on the server: import only files that you trust.
+    """
+    from svmcore.interchange import import_model
+
+    imported = import_model(file, range_file)
+    warn(imported.report.warnings)
+    with place(url) as where:
+        announce(where.upload(model, imported, promote=promote), url)
+
+
+def export(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:
+    """Write a version as a LIBSVM model file, for svm-predict."""
+    from svmcore.interchange import export_libsvm
+
+    with place(url) as where:
+        exported = export_libsvm(where.download(model, version), file)
+    say(f"wrote {exported.model_file}" + (f" and {exported.range_file}" if exported.range_file else ""))
+    for note in exported.notes:
+        say(note)
+
+
+def write(path: Path, content: bytes) -> None:
+    """A file is replaced in one step. A device or a pipe, such as /dev/stdout, is written to as it is."""
+    from svmcore.modelfile import write_whole
+
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+    else:
+        write_whole(path.resolve(), content)

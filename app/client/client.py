@@ -1,0 +1,261 @@
+"""The server's routes as methods."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.client.connection import Connection, JobFailed, ServerError, Unreachable
+from app.client.payloads import ANY_FILE, is_path, labelled_body, rows_to_score
+from app.client.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
+from app.jobs.job import Job, JobProgress, Status
+from svmcore.model import Model, Output, Shape
+from svmcore.report import Metrics
+from svmcore.spec import TrainSpec
+
+# Half the server's default limit on a body.
+CHUNK_BYTES = 16 * 2**20
+# A job outlives a restart of its server, so waiting for it does too.
+OUTAGE_SECONDS = 120
+_SAMPLE_ROWS = 100
+_TOO_LARGE = 413
+
+
+class Client:
+    """`key` is the admin key, or for scoring alone the API key. `timeout` is the seconds to wait for one answer.
+
+    Data is anything that `svmcore.train` reads: a file, an array, a sparse matrix, a frame or a list of JSON rows.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        timeout: float | None = 600,
+        chunk_bytes: int = CHUNK_BYTES,
+    ) -> None:
+        self._server = Connection(url, key, timeout)
+        self._chunk_bytes = chunk_bytes
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._server.close()
+
+    def train(
+        self,
+        model: str,
+        source: Any,
+        y: Any = None,
+        *,
+        promote: bool = False,
+        progress: Callable[[JobProgress], object] | None = None,
+        **options: Any,
+    ) -> Trained:
+        """Train a new version and wait for it. `options` are those of `svmcore.train`. Ctrl-C cancels the job."""
+        job = self.submit(model, source, y, promote=promote, **options)
+        try:
+            job = self.wait(job.id, progress=progress)
+        except KeyboardInterrupt:
+            with suppress(ServerError):
+                self.cancel(job.id)
+            raise
+        return Trained.model_validate(job, from_attributes=True)
+
+    def submit(
+        self,
+        model: str,
+        source: Any,
+        y: Any = None,
+        *,
+        promote: bool = False,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Job:
+        """Queue a training job, and return as soon as the server has stored it."""
+        given = TrainSpec.parse(options).model_dump(mode="json", exclude_unset=True)
+        with labelled_body(source, y, given) as body:
+            if idempotency_key:
+                body["headers"] = body.get("headers", {}) | {"Idempotency-Key": idempotency_key.encode()}
+            job = Job(**self._server.json("POST", "train", query={"model": model, "promote": promote}, **body))
+        for text in job.warnings:
+            warnings.warn(text, stacklevel=2)
+        return job
+
+    def wait(
+        self, job: str, *, progress: Callable[[JobProgress], object] | None = None, timeout: float = math.inf
+    ) -> Job:
+        """The job once it has succeeded. Raises JobFailed, or TimeoutError and leaves the job running."""
+        answered = started = time.monotonic()
+        while True:
+            left = max(0.0, started + timeout - time.monotonic())
+            try:
+                found = self.job(job, wait=min(left, 0.25 if progress else 20))
+            except ServerError as error:
+                if error.status < 500:
+                    raise
+                if not left or time.monotonic() > answered + OUTAGE_SECONDS:
+                    raise Unreachable(f"job {job} may still run, but cannot be followed: {error}") from error
+                time.sleep(min(left, 0.5))
+                continue
+            answered = time.monotonic()
+            if progress:
+                progress(found.progress)
+            if found.status == "succeeded":
+                return found
+            if found.ended:
+                raise JobFailed(found)
+            if not left:
+                raise TimeoutError(f"job {job} is still {found.status} after {timeout:g} s: wait again, or cancel it")
+
+    def job(self, job: str, wait: float = 0) -> Job:
+        return Job(**self._server.json("GET", "jobs", job, query={"wait": wait}))
+
+    def jobs(
+        self, model: str | None = None, status: Status | None = None, offset: int = 0, limit: int = 50
+    ) -> list[Job]:
+        """Newest first."""
+        query = {"model": model, "status": status, "offset": offset, "limit": limit}
+        return [Job(**job) for job in self._server.json("GET", "jobs", query=query)["jobs"]]
+
+    def cancel(self, job: str) -> Job:
+        return Job(**self._server.json("POST", "jobs", job, "cancel"))
+
+    def predict(self, model: str | None, rows: Any, version: str | int = "live") -> NDArray[Any]:
+        predictions = _aloud(self.score(model, rows, version)).predictions
+        assert predictions is not None
+        return predictions
+
+    def decision_function(
+        self, model: str | None, rows: Any, version: str | int = "live", shape: Shape = "ovr"
+    ) -> NDArray[np.float64]:
+        return np.asarray(_aloud(self.score(model, rows, version, "decision_function", shape)).values)
+
+    def predict_proba(self, model: str | None, rows: Any, version: str | int = "live") -> NDArray[np.float64]:
+        return np.asarray(_aloud(self.score(model, rows, version, "predict_proba")).values)
+
+    def score(
+        self,
+        model: str | None,
+        rows: Any,
+        version: str | int = "live",
+        output: Output = "predict",
+        shape: Shape = "ovr",
+        header: bool | None = None,
+    ) -> Answers:
+        """The answers with the version that gave them, its classes and its warnings. Many rows go in several parts."""
+        query = {"model": model, "version": version, "shape": shape if output == "decision_function" else None}
+        parts = list(self._parts(output, rows, header, query))
+        first, predictions, values = parts[0], None, None
+        if output != "decision_function":
+            predictions = label_array([label for part in parts for label in part["predictions"]])
+        if output != "predict":
+            field = "probabilities" if output == "predict_proba" else "scores"
+            numbers = [row for part in parts for row in part[field]]
+            k = len(first["classes"] or ())
+            width = k if output == "predict_proba" else 0 if k <= 2 else len(first.get("pairs", range(k)))
+            blank = [None] * width if width else None
+            values = np.array([blank if row is None else row for row in numbers], np.float64)
+        notes = tuple(text for part in parts for text in part.get("warnings", ()))
+        return Answers(first["model"], first["version"], predictions, values, first.get("classes"), notes)
+
+    def _parts(self, output: Output, source: Any, header: bool | None, query: dict[str, Any]) -> Iterator[Any]:
+        """The server's answers to runs of the rows. All come from the version that gave the first."""
+
+        def ask(body: bytes, media_type: str, header: bool | None) -> Any:
+            headers = {"Content-Type": media_type}
+            answer = self._server.json("POST", output, query=query | {"header": header}, content=body, headers=headers)
+            query.update(model=answer["model"], version=answer["version"])
+            return answer
+
+        if is_path(source) and 0 < os.path.getsize(source) <= self._chunk_bytes:
+            try:
+                yield ask(Path(source).read_bytes(), ANY_FILE, header)
+                return
+            except ServerError as error:
+                if error.status != _TOO_LARGE:
+                    raise
+        rows = rows_to_score(source, header)
+        start, size = 0, rows.count
+        if size > _SAMPLE_ROWS:
+            size = max(1, self._chunk_bytes * _SAMPLE_ROWS // len(rows.body(slice(_SAMPLE_ROWS))))
+        while start < rows.count:
+            end = min(rows.count, start + size)
+            # The server counts rows and lines from the start of what it was sent.
+            where = f"in the part that starts at row {start:,}: " if start else ""
+            try:
+                answer = ask(rows.body(slice(start, end)), rows.media_type, rows.header)
+            except ServerError as error:
+                if error.status == _TOO_LARGE and end - start > 1:
+                    size = (end - start) // 2
+                    continue
+                raise type(error)(where + str(error), error.status, error.retry_after) from error.__cause__
+            if (count := len(answer["scores" if output == "decision_function" else "predictions"])) != end - start:
+                raise ServerError(f"{where}the server read {count:,} rows of {end - start:,}: remove blank rows", 422)
+            yield answer | {"warnings": [where + text for text in answer.get("warnings", ())]}
+            start = end
+
+    def evaluate(
+        self,
+        model: str | None,
+        source: Any,
+        y: Any = None,
+        *,
+        versions: Sequence[str | int] = ("live",),
+        target: str | int | None = None,
+        header: bool | None = None,
+    ) -> dict[int, Metrics]:
+        """Each version's metrics on the same labelled rows, by its number."""
+        with labelled_body(source, y, {"target": target, "header": header}) as body:
+            answer = self._server.json("POST", "evaluate", query={"model": model, "version": list(versions)}, **body)
+        return {result["version"]: Metrics(**result["metrics"]) for result in answer["results"]}
+
+    def models(self) -> list[ModelInfo]:
+        return [ModelInfo(**info) for info in self._server.json("GET", "models")["models"]]
+
+    def model(self, model: str) -> ModelInfo:
+        return ModelInfo(**self._server.json("GET", "models", model))
+
+    def version(self, model: str, version: str | int = "live") -> VersionInfo:
+        return VersionInfo(**self._server.json("GET", "models", model, "versions", version))
+
+    def promote(self, model: str, version: str | int, alias: str = "live") -> ModelInfo:
+        """Point an alias at a version. Once this returns, every replica serves it."""
+        return ModelInfo(**self._server.json("PUT", "models", model, "aliases", alias, json={"version": version}))
+
+    def rollback(self, model: str) -> ModelInfo:
+        return ModelInfo(**self._server.json("POST", "models", model, "rollback"))
+
+    def delete_alias(self, model: str, alias: str) -> None:
+        self._server.send("DELETE", "models", model, "aliases", alias)
+
+    def delete_version(self, model: str, version: str | int) -> None:
+        self._server.send("DELETE", "models", model, "versions", version)
+
+    def delete_model(self, model: str) -> None:
+        self._server.send("DELETE", "models", model)
+
+    def upload(self, model: str, trained: Model, *, promote: bool = False) -> NewVersion:
+        request = {"query": {"promote": promote}, "content": trained.to_bytes(), "headers": {"Content-Type": ANY_FILE}}
+        return NewVersion(**self._server.json("POST", "models", model, "versions", **request))
+
+    def download(self, model: str, version: str | int = "live") -> Model:
+        return Model.from_bytes(self._server.send("GET", "models", model, "versions", version, "file").content)
+
+
+def _aloud(answers: Answers) -> Answers:
+    for text in answers.warnings:
+        warnings.warn(text, stacklevel=3)
+    return answers

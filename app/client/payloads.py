@@ -1,0 +1,153 @@
+"""A caller's data as request bodies, in the forms that the server reads fastest and that keep every value exact."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmcore.data import Table, labelled, read_table
+from svmcore.data.objects import NO_ROWS, column_of
+from svmcore.errors import InputError
+
+JSON, CSV, NPY, ANY_FILE = "application/json", "text/csv", "application/x-npy", "application/octet-stream"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows to score, of which any run can be sent alone. `header` is what the server is told of such a body."""
+
+    count: int
+    media_type: str
+    body: Callable[[slice], bytes]
+    header: bool | None = None
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, (str, os.PathLike))
+
+
+def rows_to_score(source: Any, header: bool | None) -> Rows:
+    if isinstance(source, list):
+        if not source:
+            raise InputError(NO_ROWS)
+        return Rows(len(source), JSON, lambda part: _json({"instances": source[part]}))
+    table = read_table(source, header=header)
+    if table.index_base is not None:
+        return Rows(len(table), ANY_FILE, lambda part: _libsvm(table.matrix[part], table.index_base or 0))
+    if table.sparse:
+        return Rows(len(table), JSON, lambda part: _json({"instances": _sparse_rows(table.matrix[part])}))
+    if table.matrix is not None:
+        return Rows(len(table), NPY, lambda part: _npy(table.matrix[part]))
+    columns = _arrow(table)
+    if table.is_text:
+        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named)
+    return Rows(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
+
+
+@contextmanager
+def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """httpx's arguments for sending labelled rows and options. A file is streamed as it is."""
+    if is_path(source) and y is None:
+        with open(source, "rb") as file:
+            yield {
+                "files": {"file": (Path(source).name.encode(errors="replace").decode(), file)},
+                "data": _form(options),
+            }
+        return
+    table = read_table(source, header=options.get("header"))
+    if table.is_text:
+        raise InputError("a file holds its own targets: name their column in target, or pass a frame or an array")
+    # Labels of mixed types are refused here, while they still have them.
+    labelled(table, options.get("target"), y, needs_target=False)
+    if table.sparse:
+        targets = None if y is None else column_of(y).cells
+        rows = _sparse_rows(table.matrix)
+        if table.width - 1 not in rows[0]["indices"]:  # the server takes the width from the highest index
+            rows[0] = {"indices": [*rows[0]["indices"], table.width - 1], "values": [*rows[0]["values"], 0.0]}
+        yield {"content": _json({"instances": rows, "targets": targets, **options}), "headers": {"Content-Type": JSON}}
+        return
+    columns = _arrow(table)
+    if y is not None:
+        name = "target" if table.named else str(table.width)
+        while table.position(name) is not None:
+            name += "_"
+        columns, options = columns.append_column(name, _arrow_cells(column_of(y).cells)), options | {"target": name}
+    yield {"files": {"file": ("the data", _parquet(columns))}, "data": _form(options)}
+
+
+def _form(options: dict[str, Any]) -> dict[str, str]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+
+
+def _json(document: Any) -> bytes:
+    def plain(value: Any) -> Any:
+        if isinstance(value, (np.ndarray, np.generic)):
+            return value.tolist()
+        if hasattr(value, "isoformat"):
+            return value.isoformat()
+        raise InputError(f"{value!r:.80} cannot be sent: a row holds numbers, text, booleans, dates and None")
+
+    # The standard encoder writes an infinity as such, for the server to refuse. Faster ones make it a missing value.
+    return json.dumps(document, default=plain, separators=(",", ":")).encode()
+
+
+def _sparse_rows(matrix: Any) -> list[dict[str, list[Any]]]:
+    indices, values = matrix.indices.tolist(), matrix.data.tolist()
+    return [{"indices": indices[a:b], "values": values[a:b]} for a, b in pairwise(matrix.indptr.tolist())]
+
+
+def _libsvm(matrix: Any, base: int) -> bytes:
+    """The file's own indices: whether they count from 0 or 1 is for the model to say."""
+    pairs = [
+        f" {index}:{value!r}"
+        for index, value in zip((matrix.indices + base).tolist(), matrix.data.tolist(), strict=True)
+    ]
+    return "".join(f"0{''.join(pairs[a:b])}\n" for a, b in pairwise(matrix.indptr.tolist())).encode()
+
+
+def _npy(array: Any) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+def _arrow(table: Table) -> Any:
+    import pyarrow as pa
+
+    return pa.table([_arrow_cells(table.column(j).cells) for j in range(table.width)], list(table.names))
+
+
+def _arrow_cells(cells: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(cells, (pa.Array, pa.ChunkedArray)):
+        return cells
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if cell is None else str(cell) for cell in cells])
+
+
+def _parquet(columns: Any) -> bytes:
+    from pyarrow import parquet
+
+    stream = io.BytesIO()
+    parquet.write_table(columns, stream, use_dictionary=False, write_statistics=False)
+    return stream.getvalue()
+
+
+def _csv(columns: Any, table: Table) -> bytes:
+    """Cells stay as they were written, so that the model reads them as it would in the whole file."""
+    from pyarrow import csv
+
+    stream = io.BytesIO()
+    csv.write_csv(columns, stream, csv.WriteOptions(table.named, delimiter=";" if table.decimal == "," else ","))
+    return stream.getvalue()

@@ -1,0 +1,1 @@
+"""The read-only console: HTML pages with inline SVG, rendered on the server."""

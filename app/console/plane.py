@@ -1,0 +1,108 @@
+"""A flat slice through a model's feature space, along the one or two features that move its scores most."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from svmcore.arrays import Floats, Indices, as_dense
+from svmcore.data import Encoder, Numeric, Sparse
+from svmcore.model import Model
+
+# In multiply-adds. A whole picture is a fraction of a second, and a batch is too small to be spread over the cores.
+_PICTURE_COST = 4e9
+_BATCH_COST = 1e7
+_FEWEST_STEPS, _MOST_STEPS = 16, 90
+_CANDIDATES = 40
+_PROBES = np.linspace(0, 1, 5)
+
+
+@dataclass(frozen=True)
+class Direction:
+    """An encoded feature, whose value v is `v * scale + center` in the user's units."""
+
+    index: int
+    name: str
+    center: float = 0.0
+    scale: float = 1.0
+
+
+class Plane:
+    """The other features stay at the support vectors' mean, which is near the boundary; in sparse rows, at zero."""
+
+    def __init__(self, model: Model) -> None:
+        self._machine, self.sparse = model.machine, model.encoder.sparse
+        vectors = self._machine.vectors
+        self._origin = None if self.sparse else as_dense(vectors).mean(axis=0)
+        self._row_cost = self._machine.cost + 200 * len(self._machine.intercept)
+        self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
+        self._indices = [direction.index for direction in self.directions]
+        self._center, self._scale = np.array([(one.center, one.scale) for one in self.directions]).T
+
+    @property
+    def steps(self) -> int:
+        """The side of the largest grid that is quick to score."""
+        return int(np.clip(np.sqrt(_PICTURE_COST / self._row_cost), _FEWEST_STEPS, _MOST_STEPS))
+
+    def support_vectors(self, most: int) -> tuple[Indices, Floats]:
+        """Which support vectors to show, spread evenly over the classes' lists, and their shadows on the plane."""
+        vectors = self._machine.vectors
+        shown = np.unique(np.linspace(0, vectors.shape[0] - 1, most).round().astype(np.intp))
+        if self.sparse and len(own := np.flatnonzero(as_dense(vectors[:, self._indices]).any(axis=1))):
+            shown = own[np.unique(np.linspace(0, len(own) - 1, most).round().astype(np.intp))]
+        return shown, as_dense(vectors[shown][:, self._indices]) * self._scale + self._center
+
+    def fields(self, points: Floats) -> Floats:
+        """At each point: for a classifier, each class's least score against another; else the model's one score."""
+        return self._fields(self._indices, (points - self._center) / self._scale)
+
+    def _fields(self, indices: list[int], values: Floats) -> Floats:
+        machine, k = self._machine, self._machine.n_classes
+        first, second = np.triu_indices(k, 1)
+        step, parts = max(1, int(_BATCH_COST / self._row_cost)), []
+        for start in range(0, len(values), step):
+            scores = machine.decision(self._rows(indices, values[start : start + step]), "ovo")
+            if k > 2:
+                duels = np.full((len(scores), k, k), np.inf)
+                duels[:, first, second], duels[:, second, first] = scores, -scores
+                parts.append(duels.min(axis=2))
+            else:
+                parts.append(np.column_stack([-scores, scores] if k else [scores]))
+        return np.concatenate(parts)
+
+    def _rows(self, indices: list[int], values: Floats) -> "Floats | sparse.csr_matrix":
+        if self._origin is not None:
+            rows = np.tile(self._origin, (len(values), 1))
+            rows[:, indices] = values
+            return rows
+        places = np.repeat(np.arange(len(values)), len(indices)), np.tile(indices, len(values))
+        return sparse.csr_matrix((values.ravel(), places), (len(values), self._machine.n_features))
+
+    def _strongest(self, encoder: Encoder) -> list[int]:
+        machine = self._machine
+        if machine.n_features <= 2:
+            return list(range(machine.n_features))
+        # Amounts make better axes than the 0 and 1 of a category.
+        amounts = [np.arange(at, at + one.width) for one, at in encoder.placed if isinstance(one, Numeric)]
+        candidates = np.concatenate(amounts) if sum(map(len, amounts)) >= 2 else np.arange(machine.n_features)
+        slope = np.abs(machine.vectors.T @ machine.dual_coef[0])
+        candidates = candidates[np.argsort(-slope[candidates], kind="stable")[:_CANDIDATES]]
+        columns = as_dense(machine.vectors[:, candidates])
+        influence = []
+        for index, column in zip(candidates.tolist(), columns.T, strict=True):
+            low, high = (column.min(), column.max()) if self.sparse else np.quantile(column, [0.05, 0.95])
+            influence.append(np.ptp(self._fields([index], (low + (high - low) * _PROBES)[:, None]), axis=0).sum())
+        return sorted(candidates[np.argsort(-np.array(influence), kind="stable")[:2]].tolist())
+
+
+def _direction(encoder: Encoder, index: int) -> Direction:
+    feature, offset = next((one, at) for one, at in encoder.placed if at <= index < at + one.width)
+    slot = index - offset
+    if isinstance(feature, Sparse):
+        scale = feature.divisors(np.array([slot]))[0] if len(feature.scaled) else 1.0
+        return Direction(index, f"feature {slot + (encoder.index_base or 0)}", 0.0, float(scale))
+    if isinstance(feature, Numeric):
+        name = encoder.names[int(feature.columns[slot])]
+        name = name if encoder.named else f"column {name}"
+        return Direction(index, name, float(feature.center[slot]), float(feature.scale[slot]))
+    return Direction(index, encoder.feature_names()[index])
