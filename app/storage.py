@@ -115,7 +115,8 @@ class Folder:
             for entry in self._entries(prefix):
                 with suppress(FileNotFoundError):
                     if entry.is_file():
-                        found[entry.name] = entry.stat().st_mtime
+                        # Not mtime, which makes a file that is being restored from a backup look old.
+                        found[entry.name] = entry.stat().st_ctime
         return found
 
     def folders(self) -> list[str]:

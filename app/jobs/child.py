@@ -121,15 +121,6 @@ class Fitting:
             self._connection.send_bytes(message.model_dump_json().encode())
 
 
-def _give_way() -> None:
-    """Take only the CPU time that nothing else wants. Threads inherit this, so it must come before they start."""
-    os.nice(19)
-    if sys.platform == "linux":
-        # Unlike a niced thread, an idle one is pre-empted the moment that a request wakes the server.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-
-
 def _listen(connection: Connection, orders: "queue.SimpleQueue[bytes]", scratch: str) -> None:
     with suppress(EOFError, OSError):
         while True:
@@ -153,8 +144,6 @@ def main(descriptor: int, scratch: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     connection = Connection(descriptor)
     settings = Settings(**json.loads(connection.recv_bytes()))
-    if settings.job_priority == "idle":
-        _give_way()
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()

@@ -41,15 +41,17 @@ class FitProcess:
             self._scratch = tempfile.mkdtemp(prefix=f"svmserve-fit-{os.getpid()}-")
         self._connection, theirs = Pipe()
         with theirs:
-            # -P keeps a folder named app in the working directory from shadowing this package. A new group is spared
-            # a terminal's Ctrl-C; a new session would also get a CPU share of its own on Linux, whatever its priority.
+            # -P keeps a folder named app in the working directory from shadowing this package.
+            # A new session is spared a terminal's Ctrl-C, and its CPU time does not count against the server's.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "app.jobs.child", str(theirs.fileno()), self._scratch],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                process_group=0,
+                start_new_session=True,
                 env={**os.environ, "TMPDIR": self._scratch, "SVMCORE_MEMORY_BYTES": str(int(self._memory_limit))},
             )
+        if settings.job_priority == "idle":
+            _give_way(self._process.pid)
         with suppress(OSError):
             self._connection.send_bytes(settings.for_child())
 
@@ -112,6 +114,19 @@ def sweep_scratch() -> None:
     for folder in Path(tempfile.gettempdir()).glob("svmserve-fit-*"):
         if (match := re.match(r"svmserve-fit-(\d{1,9})-", folder.name)) and not psutil.pid_exists(int(match[1])):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _give_way(pid: int) -> None:
+    """Give it the lowest priority, at once: threads inherit it, and importing BLAS starts some."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, 19)
+        # Outside a CPU cgroup, Linux shares time between sessions first, and only then looks at priorities.
+        # It takes one such change in 0.1 s from unprivileged users, and workers may start together.
+        for _ in range(20):
+            with suppress(BlockingIOError):
+                Path(f"/proc/{pid}/autogroup").write_text("19")
+                return
+            time.sleep(0.1)
 
 
 def _cause(status: int) -> str:

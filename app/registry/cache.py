@@ -181,6 +181,8 @@ class ModelCache:
 
 
 def _rehearse(model: "Model") -> None:
-    """Score once, so that compiled code is loaded here and not on the event loop."""
-    with suppress(InputError):
-        model.score([model.example()])
+    """Score once in each way, so that compiled code is loaded here and not on the event loop."""
+    rows = [model.example()]
+    for output in ("predict", "decision_function", "predict_proba"):
+        with suppress(InputError):
+            model.score(rows, output)

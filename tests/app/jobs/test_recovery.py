@@ -87,3 +87,15 @@ def test_kill_9_with_one_job_running_and_two_queued_loses_none(tmp_path, victim)
     finally:
         server.stop()
     assert not any(map(running, family))
+
+
+def test_a_job_that_a_live_worker_claimed_but_never_heard_of_is_run(site):
+    job = site.submit()
+    with closing(sqlite3.connect(site.settings.sqlite_path, timeout=30, isolation_level=None)) as database:
+        database.execute("UPDATE workflow_status SET status = 'CANCELLED'")
+        site.worker()
+        eventually(lambda: site.jobs.stats().workers)
+        database.execute(
+            "UPDATE workflow_status SET status = 'PENDING', executor_id = (SELECT id FROM svmserve_workers)"
+        )
+    assert site.ended(job).version == 1

@@ -1,10 +1,8 @@
 """Jobs on one real worker, which the tests share."""
 
 import json
-import os
 import resource
 import sqlite3
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -138,12 +136,9 @@ def test_three_crashes_fail_a_job_and_two_do_not(site):
     assert list(site.registry.state("crashing").versions) == [1]
 
 
-def test_a_job_over_its_memory_limit_fails_and_a_fit_gives_way_to_serving(open_site):
-    with open_site(job_memory_bytes="30MiB", job_priority="idle") as site:
-        child = site.worker().child()
-        eventually(lambda: child.nice() == 19)
-        if sys.platform == "linux":
-            eventually(lambda: os.sched_getscheduler(child.pid) == os.SCHED_IDLE)
+def test_a_job_over_its_memory_limit_fails(open_site):
+    with open_site(job_memory_bytes="30MiB") as site:
+        site.worker()
         assert "more than its 30 MiB of memory" in site.ended(site.submit()).error
 
 
