@@ -1,18 +1,20 @@
 """Categories and truth values as features: one output for each level, the rare ones sharing one."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from svmcore.data.cells import MISSING, TRUTH, level_text, missing_among
+from svmcore.data.cells import MISSING, TRUTH, level_text, loosely, missing_among
 
 PRESENT, EMPTY, UNSEEN = 0, 1, 2
 
 _RARE_COUNT = 5
 _RARE_SHARE = 0.01
 _MOST_SLOTS = 2000
-_SPELLINGS = {**TRUTH, "t": True, "f": False, "y": True, "n": False, "1": True, "0": False}
+_TRUTH_SPELLINGS = {**TRUTH, "t": True, "f": False, "y": True, "n": False, "1": True, "0": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,15 @@ class Category:
     slots: tuple[int, ...]
     width: int
     missing: int = -1
+    heights: tuple[float, ...] = ()  # if given, output i is heights[i] instead of 1
 
     def is_sound(self) -> bool:
         inside = all(-1 <= slot < self.width for slot in (*self.slots, self.missing))
-        return inside and len(self.levels) == len(self.slots) and self.width <= len(self.levels) + 1
+        heights = len(self.heights) in (0, self.width) and all(map(math.isfinite, self.heights))
+        return inside and heights and len(self.levels) == len(self.slots) and self.width <= len(self.levels) + 1
+
+    def height(self, slot: int) -> float:
+        return self.heights[slot] if self.heights else 1.0
 
     @cached_property
     def slot_of(self) -> dict[str, int]:
@@ -38,6 +45,11 @@ class Category:
     def is_boolean(self) -> bool:
         return 0 < len(self.levels) <= 2 and all(level.lower() in TRUTH for level in self.levels)
 
+    @cached_property
+    def _slot_of_spelling(self) -> dict[object, int]:
+        slots = {_spelling(level, self.is_boolean): slot for level, slot in self.slot_of.items()}
+        return slots if len(slots) == len(self.levels) else {}
+
     def locate(self, cell: object) -> tuple[int, int]:
         """The cell's output, and whether it is PRESENT, EMPTY or UNSEEN."""
         text = level_text(cell)
@@ -45,20 +57,17 @@ class Category:
             return self.slot_of[text], PRESENT
         if text in MISSING:
             return self.missing, EMPTY
-        if self.is_boolean:
-            for level, slot in self.slot_of.items():
-                if TRUTH[level.lower()] is _SPELLINGS.get(text.lower()):
-                    return slot, PRESENT
-        return -1, UNSEEN
+        slot = self._slot_of_spelling.get(_spelling(text, self.is_boolean))
+        return (-1, UNSEEN) if slot is None else (slot, PRESENT)
 
     def write(self, cell: object, out: MutableMapping[int, float], offset: int) -> int:
         slot, state = self.locate(cell)
         if slot >= 0:
-            out[offset + slot] = 1.0
+            out[offset + slot] = self.height(slot)
         return state
 
     def read(self, outputs: Any) -> object:
-        slot = int(outputs.argmax()) if outputs.any() else -1
+        slot = int(abs(outputs).argmax()) if outputs.any() else -1
         if self.slots.count(slot) != 1:
             return "(other)" if slot in self.slots else None
         level = self.levels[self.slots.index(slot)]
@@ -75,18 +84,23 @@ class Category:
         return names
 
 
+def _spelling(level: str, boolean: bool) -> object:
+    """What the spellings of one level share. Case tells short codes apart, as in the genotypes AA and Aa."""
+    key = loosely(level)
+    return _TRUTH_SPELLINGS.get(key, key) if boolean else key if len(key) > 3 else level
+
+
 def fit_category(column: int, counts: Mapping[str, float]) -> Category:
     """From the number of rows of each level, commonest level first. Enough empty cells are a level of their own."""
     nothing = missing_among(list(counts))
     empty = sum(count for level, count in counts.items() if level in nothing)
-    seen = {level: count for level, count in sorted(counts.items()) if level not in nothing}
-    if all(level.lower() in TRUTH for level in seen):
-        spelling = {TRUTH[level.lower()]: level for level in seen}
-        seen = {
-            level: sum(count for other, count in seen.items() if TRUTH[other.lower()] is truth)
-            for truth, level in sorted(spelling.items())
-        }
-    rare = min(_RARE_COUNT, _RARE_SHARE * sum(counts.values()))
+    filled = sorted((level for level in counts if level not in nothing), key=lambda level: (-counts[level], level))
+    boolean = all(level.lower() in TRUTH for level in filled)
+    usual: dict[object, str] = {}
+    seen: defaultdict[str, float] = defaultdict(float)
+    for level in filled:
+        seen[usual.setdefault(_spelling(level, boolean), level)] += counts[level]
+    rare = min(_RARE_COUNT, _RARE_SHARE * sum(counts.values())) - 1e-9  # sums of weights carry rounding
     levels = sorted(seen, key=lambda level: -seen[level])
     common = min(_MOST_SLOTS, sum(count >= rare for count in seen.values()))
     slots = tuple(min(rank, common) for rank in range(len(levels)))

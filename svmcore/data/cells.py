@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
@@ -85,6 +84,11 @@ def trim(text: str) -> str:
     return text.strip(_PADDING)
 
 
+def storable(text: str) -> str:
+    """The text without the lone surrogates that JSON can carry and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def is_number(text: str) -> bool:
     """Whether the text is a number in either notation."""
     return POINT.parse(text) is not None or COMMA.parse(text) is not None
@@ -95,7 +99,7 @@ def level_text(cell: object) -> str:
     if isinstance(cell, str):
         text = trim(cell)
         if not text.isascii():
-            return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+            return unicodedata.normalize("NFC", storable(text))
         whole = _WHOLE_WITH_POINT.fullmatch(text) if text.endswith("0") else None
         return whole[1] if whole else text
     if cell is None:
@@ -118,8 +122,13 @@ def missing_among(levels: Sequence[str]) -> frozenset[str]:
 
 
 def folded(name: str) -> str:
-    """A column name without the differences that people do not mean: case, padding, and how accents are stored."""
-    return unicodedata.normalize("NFC", trim(name)).casefold()
+    """A column name without the differences that people do not mean: case, spacing, and how accents are stored."""
+    return unicodedata.normalize("NFC", trim(name)).casefold().replace(" ", "").replace("_", "")
+
+
+def loosely(level: str) -> str:
+    """A level without the differences of a slip: case, the width of its letters, and a closing full stop."""
+    return unicodedata.normalize("NFKC", trim(level)).casefold().removesuffix(".")
 
 
 def shown(value: object) -> str:
@@ -129,7 +138,7 @@ def shown(value: object) -> str:
     if isinstance(value, int) and value.bit_length() > 200:
         return "a huge number"
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, (str, bool)) or value is None else repr(value)
-    return (text if len(text) <= 60 else text[:57] + "...").encode(errors="replace").decode()
+    return storable(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(items: Sequence[str], total: int | None = None, most: int = 10) -> str:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from svmcore.data.cells import NO_NUMBER, BadCell, Floats, Ints, Notation
+from svmcore.arrays import Floats
+from svmcore.data.cells import NO_NUMBER, BadCell, Ints, Notation, level_text
 
 T = TypeVar("T")
 _PROBE = 200
@@ -55,6 +56,11 @@ class Column:
         found = dict(zip(keys, self.cells, strict=True))
         index = dict(zip(found, range(len(found)), strict=True))
         return list(found.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
+
+    @cached_property
+    def levels(self) -> list[str]:
+        """The name of each distinct value."""
+        return self.each(level_text)
 
     def probe(self) -> list[Any]:
         """A few cells from all along the column."""

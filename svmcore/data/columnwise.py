@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from svmcore import resources
+from svmcore.arrays import Floats
 from svmcore.data.categories import EMPTY, UNSEEN, Category
-from svmcore.data.cells import BadCell, Floats, Ints, listed, shown
+from svmcore.data.cells import MISSING, BadCell, Ints, listed, shown
 from svmcore.data.column import BadRow
 from svmcore.data.dates import Date, column_seconds
 from svmcore.data.encoded import Encoded, Gaps
@@ -22,9 +23,6 @@ from svmcore.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from svmcore.data.encoder import Encoder
-
-
-_TEXTS_AT_ONCE = 2000
 
 
 def _check_dense_size(rows: int, width: int) -> None:
@@ -50,13 +48,13 @@ class TableEncoder:
         elif encoder.sparse:
             X = sparse.hstack([self._as_sparse(feature) for feature in encoder.features], "csr")
         elif isinstance(first, Numeric) and len(encoder.features) == 1:
-            X = np.ascontiguousarray(self._numeric(first))
+            X = self._numeric(first)
         else:
             X = np.zeros((len(table), encoder.n_features))
             for feature, offset in encoder.placed:
                 if isinstance(feature, Category):
                     rows, slots = self._category(feature)
-                    X[rows, offset + slots] = 1.0
+                    X[rows, offset + slots] = np.take(feature.heights, slots) if feature.heights else 1.0
                 else:
                     X[:, offset : offset + feature.width] = self._block(feature)
         if not self._gaps.rows:
@@ -70,9 +68,21 @@ class TableEncoder:
     def _match(self) -> Sequence[int]:
         """Where each of the model's input columns stands in the table."""
         encoder, table = self._encoder, self._table
-        if table.named and encoder.named:
+        if table.sparse and not encoder.numeric:
+            raise InputError(f"sparse rows hold only numbers, but {encoder.takes()}: send lists or named rows")
+        if table.named and (encoder.named or not table.ordered):
             found = {j: table.position(encoder.names[j]) for j in encoder.used}
-            if absent := [shown(encoder.names[j]) for j, position in found.items() if position is None]:
+            # A column that the model knows under its exact name never stands in for another.
+            absent = [
+                shown(encoder.names[j])
+                for j, at in found.items()
+                if at is None or (table.names[at] != encoder.names[j] and table.names[at] in encoder.name_set)
+            ]
+            if absent and not encoder.named:
+                raise InputError(
+                    f"the rows have names, but the model's columns have none: {encoder.takes()}, as a list"
+                )
+            if absent:
                 raise InputError(
                     f"there is no column {listed(absent)}: the columns are {table.listed_names()}; "
                     "correct the header, or set header=false if there is none"
@@ -110,7 +120,8 @@ class TableEncoder:
             return sparse.csr_matrix(self._block(feature))
         rows, slots = self._category(feature)
         count = len(self._table)
-        return csr(np.ones(len(rows)), slots, rows.searchsorted(np.arange(count + 1)), (count, feature.width))
+        heights = np.take(feature.heights, slots) if feature.heights else np.ones(len(rows))
+        return csr(heights, slots, rows.searchsorted(np.arange(count + 1)), (count, feature.width))
 
     def _values(self, columns: Sequence[int], units: dict[int, str]) -> Any:
         """These inputs as a matrix, with NaN where empty. It may be the table's own."""
@@ -119,8 +130,11 @@ class TableEncoder:
             values = np.empty((len(positions), len(table)))
             for target, j, position in zip(values, columns, positions, strict=True):
                 column = table.column(position)
-                with table.blaming(self._encoder.names[j]):
-                    target[:] = table.pick(column.numbers(file_notation(column, table.decimal, units.get(j, ""))))
+                numbers = column.plain_numbers(table.decimal or ".")
+                if numbers is None:
+                    with table.blaming(self._encoder.names[j]):
+                        numbers = column.numbers(file_notation(column, table.decimal, units.get(j, "")))
+                target[:] = table.pick(numbers)
             return values.T
         matrix = table.pick(table.matrix)
         if table.sparse:
@@ -130,13 +144,11 @@ class TableEncoder:
             matrix = matrix[:, positions]
         return matrix.toarray() if table.sparse else matrix
 
-    @np.errstate(over="ignore")
     def _numeric(self, feature: Numeric) -> Floats:
         columns = feature.columns.tolist()
         values = self._values(columns, dict(feature.units))
-        X: Floats = np.subtract(values, feature.center, dtype=np.float64)
-        X /= feature.scale
-        for slot in np.flatnonzero(~np.isfinite(X).all(axis=0)).tolist():
+        X, finite = feature.apply(values, np.arange(len(columns)))
+        for slot in () if finite else np.flatnonzero(~np.isfinite(X).all(axis=0)).tolist():
             self._refuse_infinite(X[:, slot], values[:, slot], columns[slot])
             rows = np.flatnonzero(np.isnan(X[:, slot]))
             X[rows, slot] = (feature.fill[slot] - feature.center[slot]) / feature.scale[slot]
@@ -192,19 +204,10 @@ class TableEncoder:
 
     def _text(self, feature: Text) -> Any:
         column = self._table.column(self._positions[feature.column])
-        cells, codes = column.distinct
-        used, codes = np.unique(self._table.pick(codes), return_inverse=True)
-        parts, states = [], []
-        for start in range(0, len(used), _TEXTS_AT_ONCE):
-            entries: dict[int, float] = {}
-            batch = used[start : start + _TEXTS_AT_ONCE].tolist()
-            for i, code in enumerate(batch):
-                try:
-                    states.append(feature.write(cells[code], entries, i * feature.width))
-                except BadCell as cause:
-                    with self._table.blaming(self._encoder.names[feature.column]):
-                        raise BadRow(int(np.argmax(column.distinct[1] == code)), cause) from None
-            parts.append(as_csr(entries, len(batch), feature.width))
-        if len(rows := np.flatnonzero(np.array(states)[codes] == EMPTY)):
+        with self._table.blaming(self._encoder.names[feature.column]):
+            texts = column.levels
+        used, codes = np.unique(self._table.pick(column.distinct[1]), return_inverse=True)
+        texts = [texts[code] for code in used.tolist()]
+        if len(rows := np.flatnonzero(np.array([text in MISSING for text in texts])[codes])):
             self._gaps.rows[feature.column, EMPTY] = rows
-        return sparse.vstack(parts, "csr")[codes]
+        return as_csr([feature.entries(texts, feature.width, 0)], len(texts), feature.width)[codes]

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from svmcore.arrays import Floats
 from svmcore.data.categories import EMPTY, PRESENT
-from svmcore.data.cells import NO_NUMBER, POINT, BadCell, Floats, trim
+from svmcore.data.cells import NO_NUMBER, POINT, BadCell, trim
 from svmcore.data.column import Column
 from svmcore.data.numeric import moments
 
@@ -21,7 +22,7 @@ _DAY = 86400.0
 _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _EPOCH = datetime(1970, 1, 1)
 _MONTHS = {name: i for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
-_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d)")
 _TIME = r"(?:[T ,]+(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?(?: ?UTC|Z)?)?"
 _FORMS = [
     re.compile(form + _TIME, re.IGNORECASE | re.ASCII)

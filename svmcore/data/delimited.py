@@ -12,24 +12,28 @@ from typing import Any
 
 from svmcore.data.cells import Notation, level_text, shown, trim
 from svmcore.data.column import BadRow, Column
-from svmcore.data.layout import NO_SEPARATOR, Hints, Layout, find_layout
+from svmcore.data.layout import NO_SEPARATOR, SEPARATORS, Hints, Layout, find_layout
 from svmcore.data.limits import Limits
 from svmcore.data.table import Table
 from svmcore.errors import InputError
 
 _HEAD_LINES = 60
 _SMALL_BYTES = 8192  # below this, Arrow's cost for each column outweighs its speed
+_ABSURD_WIDTH = 1_000_000  # more separators than any line of text holds, so not worth splitting
 _CHUNK_CELLS = 200_000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|summe|sum|gesamt|totale|totaal):?", re.IGNORECASE)
-_SPACED_NUMBERS = re.compile(r" *(?:[-+.\deE?]+ +)+[^\s,;|]+\s*")
+_SPACED_NUMBERS = re.compile(r" *(?:[-+.\deE?]+ +)+[^\s,;|:]+\s*")
 
 
 def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
     """Read UTF-8 text whose lines end in a line feed."""
     csv.field_size_limit(2**31 - 1)
     head = list(islice(_lines(data), _HEAD_LINES))
-    limits.check_shape(0, max(head[-1].count(separator) for separator in ",;\t") // 4)
-    if all(_SPACED_NUMBERS.fullmatch(line) for line in head[1:] or head if line.strip()) and " " in head[-1].strip():
+    widest = max(line.count(separator) for line in head for separator in SEPARATORS) + 1
+    if widest > _ABSURD_WIDTH:
+        limits.check_shape(0, widest)
+    filled = [line for line in head if not line.isspace()]
+    if filled and all(map(_SPACED_NUMBERS.fullmatch, filled[1:] or filled)):
         data = b"\n".join(b"\t".join(line.split()) for line in data.split(b"\n"))
         head = list(islice(_lines(data), _HEAD_LINES))
     layout = find_layout(head, hints)
@@ -83,8 +87,8 @@ def _read_regular(
     if end - start < _SMALL_BYTES or padded_quote:
         return None
     lines = data.count(b"\n", start, end) + 1
-    if lines > limits.rows:
-        return None
+    if lines > limits.rows and not quoted and data.find(b"\n\n", start, end) < 0:
+        limits.check_shape(lines, layout.width)
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
@@ -100,11 +104,12 @@ def _read_regular(
         )
     except pa.ArrowInvalid:
         return None
+    if quoted and table.num_rows != lines:
+        return None
+    limits.check_shape(table.num_rows, layout.width)
     columns = [Column(cells) for cells in table.columns]
     if table.num_rows == lines:
         return columns, lambda row: layout.skipped + 1 + row
-    if quoted:
-        return None
     numbers = cache(lambda: array("q", (line for line, _ in _records(data[start:end], layout))))
     return columns, lambda row: numbers()[row]
 

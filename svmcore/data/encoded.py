@@ -13,7 +13,7 @@ _MOST_WARNINGS = 20
 
 
 class Encoded(NamedTuple):
-    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value at all: their scores mean nothing."""
+    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value, so their scores are void."""
 
     X: Any
     warnings: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Gaps:
         blank = [rows for (_, state), rows in self.rows.items() if state == EMPTY]
         empty: list[int] = []
         if len(blank) == used:
-            empty = np.flatnonzero(np.bincount(np.concatenate(blank)) == used).tolist()
+            empty = np.flatnonzero(np.bincount(np.concatenate([np.unique(rows) for rows in blank])) == used).tolist()
         warnings = [f"{place(*empty[:10], total=len(empty))}: no value at all, so no answer"] if empty else []
         for (column, state), rows in sorted(self.rows.items()):
             own = np.setdiff1d(rows, empty, assume_unique=True) if empty else rows
@@ -47,7 +47,7 @@ class Gaps:
                 what = (
                     "an empty cell was imputed"
                     if state == EMPTY
-                    else f"a category not seen in training, such as {shown(self.unseen[column])}, counts as none of the known"
+                    else f"an unseen category, such as {shown(self.unseen[column])}, counts as none of the known ones"
                 )
                 warnings.append(f"{place(*map(int, own[:10]), total=len(own))}, column {shown(names[column])}: {what}")
         return Encoded(X, tuple(warnings), tuple(empty))

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
+from svmcore.arrays import Floats
 from svmcore.data import storage
 from svmcore.data.categories import Category
-from svmcore.data.cells import Floats, listed, shown
+from svmcore.data.cells import listed, shown
 from svmcore.data.columnwise import TableEncoder
 from svmcore.data.encoded import Encoded
 from svmcore.data.layout import Hints
@@ -76,7 +77,7 @@ class Encoder:
         self._matrix = first if isinstance(first, Sparse) else None
         self._plain = first if isinstance(first, Numeric) and len(features) == 1 else None
         self.numeric = self._plain is not None or self._matrix is not None  # whether rows may come as one array
-        self._in_order = self._plain is not None and np.array_equal(self._plain.columns, np.arange(n_inputs))
+        self._row_shape = (n_inputs,)
 
     @classmethod
     def fit(
@@ -98,7 +99,7 @@ class Encoder:
             table.names if table.named else None,
             table.index_base,
             taken=table.taken,
-            decimal=table.decimal if table.is_text else None,
+            decimal="," if table.decimal == "," else None,
             reasons=sorted(learner.left_out.items()),
             notes=learner.notes,
         )
@@ -120,18 +121,21 @@ class Encoder:
             if isinstance(rows[0], dict):
                 if self._matrix is None and not is_sparse_row(rows[0]):
                     return self._by_name.encode(rows)
+            elif (array := self._as_array(rows)) is not None:
+                return self.encode(array)
             elif self._matrix is None:
-                array = self._as_array(rows)
-                return self._by_position.encode(rows) if array is None else self.encode(array)
+                return self._by_position.encode(rows)
         elif (
-            type(rows) is np.ndarray and self._plain is not None and (X := self._scaled(rows, self._plain)) is not None
+            type(rows) is np.ndarray and self._plain and rows.shape[1:] == self._row_shape and rows.dtype.kind in "fiu"
         ):
-            return Encoded(X)
+            X, finite = self._plain.apply(rows)
+            if finite and len(X):
+                return Encoded(X)
         return TableEncoder(self, self.read(rows)).encode()
 
     def _as_array(self, rows: list[Any]) -> Floats | None:
         """Many rows of nothing but numbers, as an array."""
-        if self._plain is None or len(rows) * self.n_inputs <= _FEW_CELLS or set(map(type, rows)) != {list}:
+        if not self.numeric or len(rows) * self.n_inputs <= _FEW_CELLS or set(map(type, rows)) != {list}:
             return None
         if set(map(len, rows)) != {self.n_inputs} or not set(map(type, chain.from_iterable(rows))) <= {float, int}:
             return None
@@ -139,16 +143,6 @@ class Encoder:
             return np.fromiter(chain.from_iterable(rows), np.float64).reshape(len(rows), -1)
         except OverflowError:
             return None
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def _scaled(self, array: Any, feature: Numeric) -> Floats | None:
-        """An array of finite numbers, encoded; None if it needs a closer look."""
-        if array.ndim != 2 or array.shape[1] != self.n_inputs or array.dtype.char not in "dfl" or not len(array):
-            return None
-        X: Floats = np.subtract(array if self._in_order else array[:, feature.columns], feature.center, order="C")
-        X /= feature.scale
-        flat = X.ravel()
-        return X if flat.dot(flat) < np.inf else None
 
     def takes(self) -> str:
         """The end of a message about rows of the wrong length."""

@@ -2,20 +2,27 @@
 
 import csv
 import io
+import json
 import math
+import re
 import zipfile
+import zlib
 from datetime import date, time
 from typing import Any
 
-import msgspec
 import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from svmcore.data.cells import shown
+from svmcore.data.cells import folded, shown
 from svmcore.data.column import Column
 from svmcore.data.limits import Limits
 from svmcore.data.objects import check_shape, from_array, from_rows
 from svmcore.data.table import Table
 from svmcore.errors import InputError
+
+# Cells that have content, unlike those that only carry a style.
+_CELL_COLUMN = re.compile(rb'<c r="([A-Z]{1,7})[^>]*[^/]>')
+_CELL_ROW = re.compile(rb'<c r="[A-Z]+(\d{1,10})[^>]*[^/]>')
 
 
 def read_npy(data: bytes, limits: Limits) -> Table:
@@ -76,18 +83,18 @@ def _arrow_column(cells: Any) -> Column:
     return Column(cells.to_pylist())
 
 
-def workbook_as_csv(data: bytes, limits: Limits) -> tuple[bytes, list[str]]:
-    """The first sheet with anything in it, as CSV, since a sheet has titles and padding just as a CSV file has."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
+def workbook_as_csv(data: bytes, columns: frozenset[str], limits: Limits) -> tuple[bytes, list[str]]:
+    """The first sheet with one of these columns, else with any rows, as CSV: a sheet has titles and padding too."""
     try:
         if data.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                limits.check_bytes(sum(member.file_size for member in archive.infolist()))
+            _check_xlsx(data, limits)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             names = book.sheet_names
-            sheet = next((sheet for sheet in map(book.get_sheet_by_name, names) if sheet.end), None)
-    except (zipfile.BadZipFile, CalamineError) as error:
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            sheet = max(
+                (s for s in sheets if s.end), key=lambda s: (_has_column(s, columns), s.height > 1), default=None
+            )
+    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, CalamineError) as error:
         raise InputError(
             f"the file is an archive but no readable Excel workbook ({error}): unpack it, or save it as CSV"
         ) from None
@@ -97,31 +104,55 @@ def workbook_as_csv(data: bytes, limits: Limits) -> tuple[bytes, list[str]]:
     text = io.StringIO()
     text.write("\n" * (sheet.start or (0, 0))[0])
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_cell_text(cell) for cell in row] for row in sheet.to_python())
+    writer.writerows(
+        [] if row.count("") == len(row) else map(_cell_text, row) for row in sheet.to_python(preserve_errors=True)
+    )
     notes = [f"of the workbook's {len(names)} sheets, only {shown(sheet.name)} was read"] if len(names) > 1 else []
     return text.getvalue().encode(), notes
 
 
+def _check_xlsx(data: bytes, limits: Limits) -> None:
+    """Calamine holds a sheet as a full grid, so one stray cell in a far corner would take all the memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        archive.getinfo("xl/workbook.xml")
+        limits.check_bytes(sum(member.file_size for member in archive.infolist()))
+        for sheet in (archive.read(name) for name in archive.namelist() if "worksheets/" in name):
+            width = max((_column_number(name) for name in set(_CELL_COLUMN.findall(sheet))), default=0)
+            limits.check_cells(width * max(map(int, set(_CELL_ROW.findall(sheet))), default=0))
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _has_column(sheet: Any, columns: frozenset[str]) -> bool:
+    return any(folded(str(cell)) in columns for row in sheet.to_python(nrows=30) for cell in row)
+
+
 def _cell_text(cell: object) -> object:
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return int(cell)
     return cell.isoformat() if isinstance(cell, (date, time)) else cell
 
 
 def read_json(data: bytes, limits: Limits) -> Table:
-    """JSON Lines, or one JSON array of rows."""
+    """JSON Lines, or one JSON array of rows. NaN, which Python writes for a gap, is read as one."""
     lines: list[int] = []
     rows = []
     for number, line in enumerate(io.BytesIO(data), 1):
-        if line.strip():
-            try:
-                rows.append(msgspec.json.decode(line))
-            except (msgspec.DecodeError, RecursionError) as error:
-                if rows or not line.lstrip().startswith(b"["):
-                    raise InputError(f"line {number} is not one JSON value ({error}): write one row a line") from None
+        if not line.strip():
+            continue
+        try:
+            rows.append(json.loads(line.decode()))
+        except (ValueError, RecursionError) as error:
+            if not rows and line.lstrip().startswith(b"["):
                 return _read_json_array(data, limits)
-            lines.append(number)
-            limits.check_shape(len(rows), 0)
+            cause = getattr(error, "msg", error)
+            raise InputError(f"line {number} is not one JSON value ({cause}): write one row a line") from None
+        lines.append(number)
+        limits.check_shape(len(rows), 0)
     if len(rows) == 1 and isinstance(rows[0], list) and rows[0] and isinstance(rows[0][0], (dict, list)):
         return from_rows(rows[0], limits)
     return from_rows(rows, limits, lines.__getitem__)
@@ -129,6 +160,7 @@ def read_json(data: bytes, limits: Limits) -> Table:
 
 def _read_json_array(data: bytes, limits: Limits) -> Table:
     try:
-        return from_rows(msgspec.json.decode(data, type=list), limits)
-    except (msgspec.DecodeError, RecursionError) as error:
+        rows = json.loads(data)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"the file is not a JSON array of rows ({error}): correct it") from None
+    return from_rows(rows, limits)

@@ -1,6 +1,7 @@
 """What a column holds, told from all its cells and never from the target."""
 
 import re
+import statistics
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
@@ -8,28 +9,19 @@ from typing import Literal
 
 import numpy as np
 
-from svmcore.data.cells import (
-    COMMA,
-    MISSING,
-    NO_NUMBER,
-    POINT,
-    BadCell,
-    Floats,
-    Notation,
-    is_number,
-    level_text,
-    shown,
-    trim,
-)
+from svmcore.arrays import Floats
+from svmcore.data.cells import COMMA, MISSING, NO_NUMBER, POINT, BadCell, Notation, is_number, level_text, shown, trim
 from svmcore.data.column import BadRow, Column
-from svmcore.data.dates import UNIX_UNITS, column_order, column_seconds, is_date
+from svmcore.data.dates import UNIX_UNITS, column_order, is_date
 from svmcore.data.text import words
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|index|idx|row|row_?(?:num|number|no|id))|^unnamed: \d+|^#|^no\.?)$|[a-z]I[dD]$"
 )
 _PERSON_NAME = re.compile(r"name$", re.IGNORECASE)
-_TIME_NAME = re.compile(r"time|date|epoch|(?:^|[\W_])(?:ts|at)$|created|updated", re.IGNORECASE)
+_TIME_NAME = re.compile(
+    r"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:(?:unix|date)?time(?:stamp)?|date|epoch|ts|at|created|updated)(?:$|[\W_A-Z])"
+)
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?[-+]?\d[\d.,' \xa0]*|[-+]?\d[\d.,' \xa0]*?( ?[^\s\d.,:/'+-][^\s\d]{0,7})")
 _SPOILT = re.compile(
     r"(?:[a-z.]+ |[(<>~$€£¥-] ?)?[-+]?\d[\d.,' \xa0]*(?:[)-]| ?[^\s\d]{1,7})?|#[A-Z/0]+[!?]|[-+]?inf(?:inity)?",
@@ -46,6 +38,7 @@ class Kind:
     notation: Notation = POINT
     form: str = ""  # of a date
     note: str = ""  # what the user should know about the choice
+    if_alone: Literal["numeric", "text", ""] = ""  # what an id is taken for where there is no other column
 
 
 def kind_of(column: Column, name: str, decimal: str | None) -> Kind:
@@ -61,7 +54,6 @@ def _kind_of(column: Column, name: str, decimal: str | None) -> Kind:
     cells = [cell for cell in cells if not _is_empty(cell)] or [c for c in column.distinct[0] if not _is_empty(c)]
     if 2 * sum(map(is_date, cells)) > len(cells):
         form = column_order(column) if any(isinstance(cell, str) and not cell[:4].isdigit() for cell in cells) else ""
-        column_seconds(column, form)
         return Kind("date", form=form)
     return _wordy_kind(column, name)
 
@@ -168,21 +160,30 @@ def _are_faults(strays: list[tuple[object, int]], cells: list[tuple[object, int]
 
 def _numeric_kind(column: Column, name: str, notation: Notation) -> Kind:
     values = column.numbers(notation)
-    form = unix_form(values) if _TIME_NAME.search(name) else ""
-    if form and notation == POINT:
+    form = _unix_form(values) if _TIME_NAME.search(name) else ""
+    if form and not notation.unit:
         return Kind("date", form=form)
-    if numbers_rows(values, name):
-        return Kind("id", notation, note="it numbers the rows")
+    if _numbers_rows(values, name):
+        return Kind("id", notation, note="it numbers the rows", if_alone="" if _ID_NAME.search(name) else "numeric")
     return Kind("numeric", notation, note=f"is read as numbers in {shown(notation.unit)}" if notation.unit else "")
 
 
-def unix_form(values: Floats) -> str:
+def is_clock(values: Floats, name: str) -> bool:
+    """Whether the numbers never turn back, and are named as times, sized as times, or tick evenly."""
+    steps = np.diff(values[~np.isnan(values)] / 2)
+    if not steps.any() or not ((steps >= 0).all() or (steps <= 0).all()):
+        return False
+    ticking = len(steps) >= 20 and np.ptp(steps) <= 1e-6 * abs(steps[0])
+    return bool(ticking or _TIME_NAME.search(name) or _unix_form(values))
+
+
+def _unix_form(values: Floats) -> str:
     """The unit in which all the values are times between 1990 and 2100, if there is one."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return next((form for form, unit in UNIX_UNITS.items() if low > 6.3e8 * unit and high < 4.1e9 * unit), "")
 
 
-def numbers_rows(values: Floats, name: str) -> bool:
+def _numbers_rows(values: Floats, name: str) -> bool:
     """Whether these are row numbers or ids: whole, all different, and named so or packed too tightly to be measured."""
     start = values[:64][~np.isnan(values[:64])]
     if (start % 1).any() or len(set(start.tolist())) < len(start):
@@ -206,21 +207,19 @@ def _wordy_kind(column: Column, name: str) -> Kind:
         return Kind("category")
     rows, levels = len(codes), len(values)
     spaced = [text.split() for text in sample]
-    length = sum(
-        max(len(parts), 0 if text.isascii() else len(words(text))) for text, parts in zip(sample, spaced, strict=True)
-    )
-    length /= len(sample)
+    length = statistics.fmean(max(len(text.split()), 0 if text.isascii() else len(words(text))) for text in sample)
     capitalised = sum(not part[0].islower() for parts in spaced for part in parts) / sum(map(len, spaced))
     names = length <= 6 and (_PERSON_NAME.search(name) or (capitalised > 0.8 and all(map(_has_case, sample))))
     unique = levels > 0.7 * rows
-    if length >= (3 if levels > 20 or unique else 5) and not names and (unique or levels > 100 or length >= 5):
-        return Kind("text") if levels > 20 or 2 * levels > rows else Kind("category")
+    # The fewer different values a column has, the longer they must be to count as text rather than categories.
+    enough = 1.5 if unique and rows >= 8 else 3 if unique or levels > 30 else 5
+    if length >= enough and not names and not _ID_NAME.search(name):
+        return Kind("text")
     if unique and (
         rows >= 20 or (levels == rows and (rows >= 8 or _ID_NAME.search(name) or _PERSON_NAME.search(name)))
     ):
-        if length >= 1.5 and not names and not _ID_NAME.search(name):
-            return Kind("text")
-        return Kind("id", note="nearly every row has a value of its own, as with ids or names")
+        note = "nearly every row has a value of its own, as with ids or names"
+        return Kind("id", note=note, if_alone="text" if length >= 1.5 else "")
     mixed = any(map(is_number, sample)) and not all(map(is_number, sample))
     return Kind("category", note="holds both numbers and text, and is read as categories" if mixed else "")
 

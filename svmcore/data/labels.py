@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,7 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.data.cells import NO_NUMBER, POINT, BadCell, Bools, Floats, folded, level_text, missing_among, shown, trim
+from svmcore.arrays import Floats
+from svmcore.data.cells import (
+    NO_NUMBER,
+    POINT,
+    BadCell,
+    Bools,
+    Ints,
+    level_text,
+    loosely,
+    missing_among,
+    shown,
+    storable,
+    trim,
+)
 from svmcore.data.column import BadRow, Column
 from svmcore.data.kinds import file_notation, notation_of
 from svmcore.data.objects import column_of
@@ -20,6 +35,7 @@ from svmcore.errors import InputError
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9]\d*)", re.ASCII)
 _PADDED = re.compile(r"0\d+")
 _MOST_CODES = 20
+_SLIP = 10  # a spelling this many times rarer than another is taken for a mistake
 
 
 @dataclass(frozen=True)
@@ -129,8 +145,7 @@ def _labels(column: Column, table: Table, text: bool, classes: Iterable[Any] | N
         return values, values == values
     cells, codes = column.distinct
     labels = _from_text(column, table, classes is None) if text else column.each(_exact)
-    if classes is not None:
-        labels = _as_classes(cells, labels, classes)
+    labels = _without_slips(labels, codes) if classes is None else _as_classes(cells, labels, classes)
     present = [label for label in labels if label is not None]
     types = set(map(type, present))
     if len(types) > 1 and types != {int, float} and classes is None:
@@ -140,16 +155,36 @@ def _labels(column: Column, table: Table, text: bool, classes: Iterable[Any] | N
         raise BadRow(int(np.argmax(codes == code)), cause)
     if int in types and any(type(label) is int and not -(2**63) <= label < 2**63 for label in present):
         raise InputError("a label is a whole number beyond 64 bits: give the labels as text")
-    dtype = {(int,): np.int64, (bool,): np.bool_}.get(tuple(types), np.float64 if types <= {int, float} else object)
+    dtype = (
+        np.int64 if types == {int} else np.bool_ if types == {bool} else np.float64 if types <= {int, float} else object
+    )
     filler = present[0] if present else 0
     values = np.array([filler if label is None else label for label in labels], dtype)
     return values[codes], np.array([label is not None for label in labels])[codes]
 
 
+def _without_slips(labels: list[Any], codes: Ints) -> list[Any]:
+    """Refuse a rare label that misspells a common one. One that only stores its accents otherwise is that label."""
+    counts: Counter[str] = Counter()
+    for label, count in zip(labels, np.bincount(codes).tolist(), strict=True):
+        if isinstance(label, str):
+            counts[label] += count
+    usual: dict[str, str] = {}
+    same = {}
+    for label, count in counts.most_common():
+        other = usual.setdefault(loosely(label), label)
+        if unicodedata.normalize("NFC", label) == unicodedata.normalize("NFC", other):
+            same[label] = other
+        elif len(label) > 1 and _SLIP * count <= counts[other]:
+            cause = BadCell(f"the label {shown(other)}", label, "spell it one way, or give it a name of its own")
+            raise BadRow(int(np.argmax(codes == labels.index(label))), cause)
+    return [same.get(label, label) for label in labels]
+
+
 def _exact(cell: object) -> object:
     """A label that came with its type."""
     if isinstance(cell, str):
-        return str(cell) if trim(cell) else None
+        return storable(cell) if trim(cell) else None
     if isinstance(cell, (float, Decimal)):
         return None if math.isnan(value := POINT.number(cell)) else value
     return cell if cell is None or isinstance(cell, int) else level_text(cell)
@@ -186,7 +221,7 @@ def _as_classes(cells: Sequence[Any], labels: Sequence[Any], classes: Iterable[A
     known = [label.item() if isinstance(label, np.generic) else label for label in classes]
     loose: dict[str, Any] = {}
     for label in known:
-        key = _loosely(label)
+        key = loosely(level_text(label))
         loose[key] = None if key in loose else label
     exact = {level_text(label): label for label in known} | {label: label for label in known if isinstance(label, str)}
 
@@ -194,11 +229,7 @@ def _as_classes(cells: Sequence[Any], labels: Sequence[Any], classes: Iterable[A
         for spelling in (cell if isinstance(cell, str) else None, level_text(cell), level_text(label)):
             if spelling in exact:
                 return exact[spelling]
-        near = None if label is None else loose.get(_loosely(label))
+        near = None if label is None else loose.get(loosely(level_text(label)))
         return label if near is None else near
 
     return list(map(match, cells, labels))
-
-
-def _loosely(label: object) -> str:
-    return folded(level_text(label)).removesuffix(".")

@@ -61,26 +61,28 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
         width = len(first)
     names = first + [""] * (width - len(first)) if header else None
     skipped = ends[start] if header else ends[start - 1] if start else 0
-    decimal = _decimal_mark(below if header else [first, *below]) or ("." if separator == "," else hints.decimal)
+    decimal = "." if separator == "," else hints.decimal
+    if separator != "," or any('"' in line for line in lines):
+        decimal = _decimal_mark(below if header else [first, *below]) or decimal
     return Layout(separator, width, names, skipped, filled.index(start), decimal)
 
 
 def _split(lines: Sequence[str], hints: Hints) -> tuple[str, int, list[list[str]], list[int]]:
     """The separator that splits most lines alike, that width, the rows, and the line on which each ends."""
     sample = "".join(lines)
-    best, most = NO_SEPARATOR, 0.0
+    best, most, parsed = NO_SEPARATOR, 0.0, None
     for separator in SEPARATORS:
         if separator in sample:
-            width, share = _usual_width(_rows(lines, separator)[0])
+            width, share = _usual_width((candidate := _rows(lines, separator))[0])
             if width > 1 and share > most:
-                best, most = separator, share
-    rows, ends = _rows(lines, best)
+                best, most, parsed = separator, share, candidate
+    rows, ends = parsed or _rows(lines, best)
     first = next((row for row in rows if any(row)), [])
     # A lone known name over cells that happen to hold commas is one column, unless a header follows it.
     if len(first) == 1 and _is_named(first, hints) and not any(len(row) > 1 and _is_named(row, hints) for row in rows):
         best = NO_SEPARATOR
         rows, ends = _rows(lines, best)
-    return best, _usual_width(rows)[0], [[trim(cell) for cell in row] for row in rows], ends
+    return best, _usual_width(rows)[0], [list(map(trim, row)) for row in rows], ends
 
 
 def _rows(lines: Sequence[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -120,7 +122,16 @@ def _table_start(rows: list[list[str]], filled: list[int], width: int, hints: Hi
             if covers and _looks_like_header(row, below):
                 return i
         fullest = max(fullest, count)
-    return next((i for i in filled if width == 1 or len(rows[i]) > 1 or is_number(rows[i][0])), filled[0])
+    return next((i for i in filled if not _is_title(rows, i, width)), filled[0])
+
+
+def _is_title(rows: list[list[str]], i: int, width: int) -> bool:
+    """Whether a row is one piece of text that cannot be the first cell of a row of data."""
+    row = rows[i]
+    if width == 1 or any(row[1:]) or is_number(row[0]):
+        return False
+    apart = i + 1 < len(rows) and not any(rows[i + 1])
+    return len(row) == 1 or row[0] == "sep=" or apart or _over_values(row, _below(rows, i, width)) == {False}
 
 
 def _below(rows: list[list[str]], start: int, width: int) -> list[list[str]]:
@@ -147,19 +158,19 @@ def _over_values(row: list[str], below: list[list[str]]) -> set[bool]:
 
 
 def _recurs(row: list[str], below: list[list[str]]) -> bool:
-    return any(cell and cell == other for cells in below for cell, other in zip(row, cells, strict=False))
+    return any(cell and cell in cells for cell, cells in zip(row, zip(*below, strict=True), strict=False))
 
 
 def _looks_like_header(row: list[str], below: list[list[str]]) -> bool | None:
     numbered = [cell for cell in row if _is_value(cell)]
-    if len(numbered) > 1 and numbered == [str(j) for j in range(len(numbered))]:
-        # The header that pandas writes for a frame with no names, unless the rows are whole numbers as well.
-        if any("." in cell for cells in below for cell in cells[: len(numbered)]):
-            return True
+    # The header that pandas writes for a frame with no names, unless the rows are whole numbers as well.
+    counts_up = len(numbered) > 1 and numbered == [str(j) for j in range(len(numbered))]
+    if counts_up and any("." in cell for cells in below for cell in cells[: len(numbered)]):
+        return True
     found = _over_values(row, below)
     if len(found) == 1:
         return found == {False}
-    return False if not found and (numbered or _recurs(row, below)) else None
+    return False if (numbered and not found) or _recurs(row, below) else None
 
 
 def _mixes_names_and_numbers(row: list[str], below: list[list[str]]) -> bool:

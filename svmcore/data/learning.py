@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from svmcore.arrays import Floats, as_dense
 from svmcore.data.categories import Category, fit_category
-from svmcore.data.cells import POINT, Floats, level_text, shown
+from svmcore.data.cells import POINT, Bools, shown
 from svmcore.data.dates import Date, column_seconds, fit_date
-from svmcore.data.kinds import Kind, kind_of, numbers_rows, unix_form
+from svmcore.data.kinds import Kind, is_clock, kind_of
 from svmcore.data.numeric import Numeric, Sparse, fit_sparse, is_dense_enough, moments
 from svmcore.data.table import Table
 from svmcore.data.text import Text, fit_text
@@ -18,7 +20,7 @@ from svmcore.errors import InputError
 
 Feature = Numeric | Sparse | Category | Date | Text
 
-_CONSTANT = "it has the same value in every row"
+_CONSTANT = "it has no two different values"
 _EMPTY = "it is empty"
 _TIME = "it is a time, and every later row would count as an anomaly"
 
@@ -64,24 +66,22 @@ class Learner:
         return features or self._last_resort(kinds)
 
     def _kind(self, j: int) -> Kind:
-        column, name = self.table.column(j), self.table.names[j]
-        if self.table.matrix is not None:
-            counts = column.once("counts", lambda: numbers_rows(column.cells, name))
-            return Kind("id", note="it numbers the rows") if counts else Kind("numeric")
-        with self.table.blaming(name):
-            return kind_of(column, name, self.table.decimal)
+        if self.table.matrix is not None and not self._may_number_rows[j]:
+            return Kind("numeric")
+        with self.table.blaming(self.table.names[j]):
+            return kind_of(self.table.column(j), self.table.names[j], self.table.decimal)
+
+    @cached_property
+    def _may_number_rows(self) -> Bools:
+        """The columns of a matrix whose first values are whole and all different: only they need a closer look."""
+        start = np.sort(as_dense(self.table.matrix[:64]), axis=0)
+        return np.asarray((start == np.round(start)).all(axis=0) & (start[1:] != start[:-1]).all(axis=0))
 
     def _is_time(self, j: int, kind: Kind) -> bool:
         if kind.name != "numeric":
             return kind.name == "date"
         with self.table.blaming(self.table.names[j]):
-            values = self.table.column(j).numbers(kind.notation)
-        steps = np.diff(values[~np.isnan(values)])
-        # A clock or a counter that never goes back. Few rows may be in order by chance, unless they look like times.
-        ordered = bool((steps >= 0).all() or (steps <= 0).all()) and 2 * np.count_nonzero(steps) > len(steps)
-        return ordered and (
-            bool(unix_form(values)) or (len(steps) >= 20 and bool(np.ptp(steps) <= 1e-6 * abs(steps[0])))
-        )
+            return is_clock(self.table.column(j).numbers(kind.notation), self.table.names[j])
 
     def _fit(self, kinds: dict[int, Kind], keep_constant: bool = False) -> list[Feature]:
         numeric = {j: kind for j, kind in kinds.items() if kind.name == "numeric"}
@@ -117,14 +117,14 @@ class Learner:
         table = self.table
         if table.matrix is None:
             return np.array([table.pick(table.column(j).numbers(kind.notation)) for j, kind in kinds.items()]).T
-        values = table.pick(table.matrix).toarray() if table.sparse else table.pick(table.matrix)
+        values = as_dense(table.pick(table.matrix))
         return values if len(kinds) == table.width else values[:, list(kinds)]
 
     def _other(self, j: int, kind: Kind) -> Feature | None:
         column = self.table.column(j)
         if kind.name == "date":
             return fit_date(j, kind.form, self.table.pick(column_seconds(column, kind.form)), self.weight)
-        texts = column.once("levels", lambda: column.each(level_text))
+        texts = column.levels
         totals = np.bincount(self.table.pick(column.distinct[1]), self.weight, len(texts)).tolist()
         counts: defaultdict[str, float] = defaultdict(float)
         for text, total in zip(texts, totals, strict=True):
@@ -134,19 +134,16 @@ class Learner:
             feature = fit_text(j, counts.items())
             return feature if feature.width else None
         category = fit_category(j, counts)
-        return category if category.width > 1 else None
+        stray = len(self.table) > 10 and sum(counts.values()) - counts.get("", 0) <= 1
+        return category if category.width > 1 and not stray else None
 
     def _last_resort(self, kinds: dict[int, Kind]) -> list[Feature]:
-        """With nothing else to learn from, a column that counts up or never changes is meant as a feature."""
-        table = self.table
-        numbers = {
-            j: Kind("numeric", kind.notation)
-            for j, kind in kinds.items()
-            if kind.name == "numeric" or (kind.name == "id" and table.column(j).plain_numbers(".") is not None)
-        }
-        reasons = "; ".join(f"{shown(table.names[j])}: {why}" for j, why in sorted(self.left_out.items())[:10])
-        if len(numbers) == len(kinds):
-            self.left_out = {j: why for j, why in self.left_out.items() if j not in numbers}
-            if features := self._fit(numbers, keep_constant=True):
+        """With nothing else to learn from, a column that counts up, or else a constant one, is a feature."""
+        reasons = "; ".join(f"{shown(self.table.names[j])}: {why}" for j, why in sorted(self.left_out.items())[:10])
+        usable = {j: kind for j, kind in kinds.items() if kind.name == "numeric"}
+        usable |= {j: Kind(kind.if_alone, kind.notation) for j, kind in kinds.items() if kind.if_alone}
+        for keep_constant in (False, True) if len(usable) == len(kinds) else (False,):
+            self.left_out = {j: why for j, why in self.left_out.items() if j not in usable}
+            if features := self._fit(usable, keep_constant):
                 return features
         raise InputError(f"no column is left to learn from ({reasons}): add one, or list one under `categorical`")

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.data.cells import Floats, Ints, shown
+from svmcore.arrays import Floats
+from svmcore.data.cells import Ints, shown
 from svmcore.data.column import Column
 from svmcore.data.limits import Limits
 from svmcore.data.objects import NO_ROWS, csr
@@ -16,7 +17,7 @@ from svmcore.data.table import Table
 from svmcore.errors import InputError
 
 _LABEL = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
-_START = re.compile(rb"\s*(?:[^\s,;:\"]+\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:]+(?:\s+[^\s,;]+:|\s*$|\s*#)")
+_START = re.compile(rb"\s*(?:" + _LABEL + rb"\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:]+(?:\s+[^\s,;]+:|\s*$|\s*#)")
 _FIRST_WORD = re.compile(rb"\s*(?:" + _LABEL + rb"\s*$|[^\s,;]*\s*\S+:)")
 _LABEL_ONLY = re.compile(rb"\s*" + _LABEL + rb"\s*")
 _IGNORED = re.compile(rb"#[^\n]*|\bqid:\d+")

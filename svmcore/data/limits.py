@@ -26,5 +26,10 @@ class Limits:
         if size > self.bytes:
             raise LimitError(f"the data unpacks to more than the limit of {self.bytes:,} bytes: send less at a time")
 
+    def check_cells(self, count: int) -> None:
+        """For formats in which a small file can stand for a huge, nearly empty table."""
+        if count > 1 << 22:
+            self.check_bytes(32 * count)
+
 
 DEFAULT_LIMITS = Limits()

@@ -1,13 +1,16 @@
 """Numbers as features: dense columns, imputed and standardised, and sparse matrices, whose zeros stay zeros."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from svmcore.data.cells import Floats, Ints
+from svmcore.arrays import Floats, plain
+from svmcore.data.cells import Ints
 from svmcore.data.objects import csr
+from svmcore.kernels.jit import compiled
 
 _BLOCK_CELLS = 1 << 16
 _NARROW = 1000
@@ -31,6 +34,16 @@ class Numeric:
 
     def is_sound(self) -> bool:
         return self.fill.shape == self.center.shape == self.scale.shape == self.columns.shape and bool(self.scale.all())
+
+    def apply(self, values: Any, columns: Ints | None = None) -> tuple[Floats, bool]:
+        """The outputs for a matrix that has the inputs at `columns`, with NaN for gaps, and whether all are finite."""
+        own, center, scale = self._plain
+        out = np.empty((len(values), len(own)))
+        return out, _standardise(plain(values), own if columns is None else columns, center, scale, out)
+
+    @cached_property
+    def _plain(self) -> tuple[Ints, Floats, Floats]:
+        return plain(self.columns, np.int64), plain(self.center), plain(self.scale)
 
     def read(self, outputs: Floats) -> list[float]:
         """The inputs again, rounded to shed the noise that scaling there and back leaves."""
@@ -75,6 +88,16 @@ class Sparse:
             return matrix
         values = matrix.data / self.divisors(matrix.indices) if len(self.scaled) else matrix.data
         return csr(values, matrix.indices, matrix.indptr, (matrix.shape[0], self.width))
+
+
+@compiled
+def _standardise(values: Floats, columns: Ints, center: Floats, scale: Floats, out: Floats) -> bool:
+    bad = 0
+    for i in range(len(values)):
+        for slot in range(len(columns)):
+            out[i, slot] = value = (values[i, columns[slot]] - center[slot]) / scale[slot]
+            bad += not abs(value) < np.inf
+    return bad == 0
 
 
 def moments(values: Any, weight: Floats | None) -> tuple[Floats, Floats]:

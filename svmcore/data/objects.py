@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmcore.data.cells import shown
+from svmcore.data.cells import shown, storable
 from svmcore.data.column import Column
 from svmcore.data.limits import Limits
 from svmcore.data.table import Table
@@ -57,9 +57,11 @@ def from_rows(rows: Sequence[Any], limits: Limits, line_of: Callable[[int], int]
         return Table([Column(cells) for cells in zip(*rows, strict=True)], line_of=line_of)
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     check_shape((len(rows), len(names)), limits)
-    limits.check_bytes(8 * len(rows) * len(names))
+    limits.check_cells(len(rows) * len(names))
     columns = [Column([row.get(name) for row in rows]) for name in names]
-    return Table(columns, [str(name) for name in names], line_of=line_of)
+    table = Table(columns, [storable(str(name)) for name in names], line_of=line_of)
+    table.ordered = False
+    return table
 
 
 def not_a_row(index: int, row: object) -> InputError:

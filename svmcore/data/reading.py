@@ -21,7 +21,7 @@ from svmcore.data.table import Table
 from svmcore.errors import InputError
 
 _NPY, _PARQUET, _WORKBOOKS = b"\x93NUMPY", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(?:\{\s*"|\[\s*[\[{"\d.-])')
+_JSON = re.compile(rb'\s*(?:(?:```|#|//).*\n)?(?:\{\s*"|\[\s*[\[{"\d.-])')
 _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
 _PEEK_BYTES = 1 << 20
 _PEEK_ROWS = 1000
@@ -110,7 +110,7 @@ def _parse(data: bytes, partial: bool, hints: Hints, limits: Limits, peek: bool)
     if data.startswith(_PARQUET) and b"\0" in data:
         return read_parquet(data, limits, _PEEK_ROWS if peek else None)
     if data.startswith(_WORKBOOKS):
-        text, notes = workbook_as_csv(data, limits)
+        text, notes = workbook_as_csv(data, hints.names, limits)
         table = read_delimited(text, replace(hints, decimal=None), limits)
         table.notes += tuple(notes)
         return table

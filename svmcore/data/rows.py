@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmcore.arrays import Floats
 from svmcore.data.categories import EMPTY, UNSEEN, Category
-from svmcore.data.cells import BadCell, Notation, folded, listed, shown
+from svmcore.data.cells import MISSING, BadCell, Ints, Notation, folded, level_text, listed, shown
 from svmcore.data.encoded import Encoded, Gaps
 from svmcore.data.numeric import Numeric, Sparse
 from svmcore.data.objects import csr, not_a_row
+from svmcore.data.text import Text
 from svmcore.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +30,8 @@ class RowEncoder:
         self._encoder, self._by_name = encoder, by_name
         self._keys: Sequence[Any] = encoder.names if by_name else range(encoder.n_inputs)
         self._numbers: list[tuple[Any, int, float, float, float, tuple[int, float, Notation]]] = []
-        self._others: list[tuple[Any, int, Mapping[str, int], Any]] = []
+        self._others: list[tuple[Any, int, Mapping[str, tuple[int, float]], Any]] = []
+        self._texts: list[tuple[Any, int, Text]] = []
         for feature, offset in encoder.placed:
             if isinstance(feature, Numeric):
                 units = dict(feature.units)
@@ -38,9 +41,12 @@ class RowEncoder:
                     self._numbers.append(
                         (self._keys[j], slot, center, scale, bound, (j, fill, Notation(unit=units.get(j, ""))))
                     )
+            elif isinstance(feature, Text):
+                self._texts.append((self._keys[feature.column], offset, feature))
             elif not isinstance(feature, Sparse):
-                known = feature.slot_of if isinstance(feature, Category) else {}
-                slots = {level: offset + slot for level, slot in known.items() if slot >= 0}
+                slots = {}
+                if isinstance(feature, Category):
+                    slots = {level: (offset + s, feature.height(s)) for level, s in feature.slot_of.items() if s >= 0}
                 self._others.append((self._keys[feature.column], offset, slots, feature))
 
     def encode(self, rows: Sequence[Any]) -> Encoded:
@@ -49,19 +55,26 @@ class RowEncoder:
         X: Any = None if encoder.sparse else np.zeros((len(rows), width))
         # Both take out[row * width + slot] = value.
         out: Any = {} if X is None else X.data.cast("B").cast("d")
+        texts: list[list[str]] = [[] for _ in self._texts] if self._texts else []
         gaps = None
         for i, row in enumerate(rows):
             if type(row) is not dict if self._by_name else type(row) is not list or len(row) != encoder.n_inputs:
                 self._check(row, i)
             try:
-                gaps = self._write(row, i, out, i * width, gaps)
+                gaps = self._write(row, i, out, i * width, texts, gaps)
             except KeyError:
-                gaps = self._write(self._renamed(row, i), i, out, i * width, gaps)
+                gaps = self._write(self._renamed(row, i), i, out, i * width, texts, gaps)
         if X is None:
-            X = as_csr(out, len(rows), width)
+            parts = [
+                feature.entries(own, width, offset)
+                for (_, offset, feature), own in zip(self._texts, texts, strict=True)
+            ]
+            if out or not parts:
+                parts.append((np.fromiter(out, np.int64), np.fromiter(out.values(), np.float64)))
+            X = as_csr(parts, len(rows), width)
         return Encoded(X) if gaps is None else gaps.result(X, encoder.names, len(encoder.used))
 
-    def _write(self, row: Any, i: int, out: Any, base: int, gaps: Gaps | None) -> Gaps | None:
+    def _write(self, row: Any, i: int, out: Any, base: int, texts: list[list[str]], gaps: Gaps | None) -> Gaps | None:
         found = []
         try:
             for key, slot, center, scale, bound, rest in self._numbers:
@@ -80,9 +93,15 @@ class RowEncoder:
             for key, offset, slots, feature in self._others:
                 cell = row[key]
                 if type(cell) is str and cell in slots:
-                    out[base + slots[cell]] = 1.0
+                    slot, value = slots[cell]
+                    out[base + slot] = value
                 elif state := feature.write(cell, out, base + offset):
                     found.append((feature.column, state, cell))
+            for n, (key, _, feature) in enumerate(self._texts) if texts else ():
+                # By position, since a row is written again if one of its names needs another spelling.
+                texts[n][i:] = [text := level_text(row[key])]
+                if text in MISSING:
+                    found.append((feature.column, EMPTY, text))
         except BadCell as fault:
             name = key if self._by_name else self._encoder.names[key]
             raise InputError(f"row {i}, column {shown(name)}: {fault}") from None
@@ -116,9 +135,9 @@ class RowEncoder:
         return {name: row[name] if name in row else loose[folded(name)] for name in wanted}
 
 
-def as_csr(entries: dict[int, float], rows: int, width: int) -> Any:
-    keys = np.fromiter(entries, np.int64, len(entries))
+def as_csr(parts: list[tuple[Ints, Floats]], rows: int, width: int) -> Any:
+    """CSR from runs of entries, each a value under the key row * width + column."""
+    keys, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     order = keys.argsort(kind="stable")
     keys = keys[order]
-    ends = keys.searchsorted(np.arange(0, (rows + 1) * width, width))
-    return csr(np.fromiter(entries.values(), np.float64, len(keys))[order], keys % width, ends, (rows, width))
+    return csr(values[order], keys % width, keys.searchsorted(np.arange(0, (rows + 1) * width, width)), (rows, width))

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 import numpy as np
 
+from svmcore.arrays import Floats
 from svmcore.data.categories import Category
-from svmcore.data.cells import Floats, Ints
+from svmcore.data.cells import Ints
 from svmcore.data.dates import Date
 from svmcore.data.learning import Feature
 from svmcore.data.numeric import Numeric, Sparse
@@ -24,9 +25,9 @@ class Stored(msgspec.Struct, forbid_unknown_fields=True):
     features: list[dict[str, Any]]
     n_inputs: _Index
     names: tuple[str, ...] | None
-    index_base: Literal[0, 1] | None
+    index_base: Annotated[int, msgspec.Meta(ge=0, le=1)] | None
     taken: tuple[_Index, ...]
-    decimal: Literal[".", ","] | None
+    decimal: Annotated[str, msgspec.Meta(pattern=r"\A[.,]\Z")] | None
     reasons: tuple[tuple[_Index, str], ...]
     notes: tuple[str, ...]
 

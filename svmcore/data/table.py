@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.data.cells import Ints, folded, listed, shown
+from svmcore.data.cells import Ints, folded, listed, shown, trim
 from svmcore.data.column import BadRow, Column
 from svmcore.errors import InputError
 
@@ -51,6 +51,7 @@ class Table:
         self.subset: Ints | None = None
         self.taken: tuple[int, ...] = ()  # where the target and the weights stood
         self.from_file = False
+        self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
         self.is_text = False  # whether its cells came with no types
         self.decimal: str | None = "."  # a text file's decimal mark; None if it does not show
         self.labels: Column | None = None  # those of a LIBSVM file
@@ -97,8 +98,10 @@ class Table:
         return self._columns[position]
 
     def cells(self, name: str | int) -> list[Any]:
-        """A column's cells as they were given."""
+        """A column's cells as they were given, apart from a text file's padding."""
         values, codes = self.column(self.find(name)).distinct
+        if self.is_text and not self.sparse:
+            values = list(map(trim, values))
         return [values[code] for code in self.pick(codes).tolist()]
 
     def position(self, name: str) -> int | None:

@@ -3,26 +3,30 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, MutableMapping
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from svmcore.data.categories import EMPTY, PRESENT
-from svmcore.data.cells import MISSING, Floats, level_text
+from svmcore.arrays import Floats, plain
+from svmcore.data.cells import MISSING, Ints
+from svmcore.kernels.jit import compiled
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_IDEOGRAPHS}]{{2,}}|[{_IDEOGRAPHS}]")
+_WORD = re.compile(rf"[^\W{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]")
+_ASCII_WORDS = "".join(letter.lower() if _WORD.match(letter) else " " for letter in map(chr, range(128)))
 _MOST_WORDS = 100_000
 _FEW_TEXTS = 200
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold())
+    if text.isascii():
+        return text.translate(_ASCII_WORDS).split()
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +46,21 @@ class Text:
         return self.idf.shape == (self.width,) and bool(((self.idf > 1e-9) & (self.idf < 1e9)).all())
 
     @cached_property
-    def _entries(self) -> dict[str, tuple[int, float]]:
-        return dict(zip(self.vocabulary, enumerate(self.idf.tolist()), strict=True))
+    def _slot_of(self) -> dict[str, int]:
+        return {word: slot for slot, word in enumerate(self.vocabulary, 1)}  # from 1, so that a miss is falsy
 
-    def write(self, cell: object, out: MutableMapping[int, float], offset: int) -> int:
-        text = level_text(cell)
-        if text in MISSING:
-            return EMPTY
-        counts = Counter(filter(None, map(self._entries.get, words(text))))
-        values = [(slot, idf if n == 1 else idf * (1 + math.log(n))) for (slot, idf), n in sorted(counts.items())]
-        norm = math.hypot(*[value for _, value in values])
-        for slot, value in values:
-            out[offset + slot] = value / norm
-        return PRESENT
+    def entries(self, texts: Iterable[str], stride: int, offset: int) -> tuple[Ints, Floats]:
+        """The outputs that are not zero, each under the key row * stride + offset + slot."""
+        slot_of = self._slot_of.get
+        slots: list[int] = []
+        ends = []
+        for text in texts:
+            if text not in MISSING:
+                slots += sorted(filter(None, map(slot_of, words(text))))
+            ends.append(len(slots))
+        keys, values = np.array(slots, np.int64), np.empty(len(slots))
+        count = _weigh(keys, np.array(ends, np.int64), plain(self.idf), stride, offset, values)
+        return keys[:count], values[:count]
 
     def read(self, outputs: Any) -> object:
         """The known words of the text, in alphabetical order."""
@@ -67,6 +73,25 @@ class Text:
         return list(self.vocabulary)
 
 
+@compiled
+def _weigh(keys: Ints, ends: Ints, idf: Floats, stride: int, offset: int, values: Floats) -> int:
+    """Turn each row's sorted slots into keys, in place and one for each run of equal slots. Returns their number."""
+    at = count = 0
+    for row in range(len(ends)):
+        first, squares = count, 0.0
+        while at < ends[row]:
+            slot, start = keys[at], at
+            while at < ends[row] and keys[at] == slot:
+                at += 1
+            keys[count] = row * stride + offset + slot - 1
+            values[count] = (1 + math.log(at - start)) * idf[slot - 1]
+            squares += values[count] ** 2
+            count += 1
+        for entry in range(first, count):
+            values[entry] /= math.sqrt(squares)
+    return count
+
+
 def fit_text(column: int, counts: Iterable[tuple[str, float]]) -> Text:
     """From each text and its number of rows. In all but a small corpus, a word of one row alone is dropped."""
     rows_with: defaultdict[str, float] = defaultdict(float)
@@ -76,7 +101,9 @@ def fit_text(column: int, counts: Iterable[tuple[str, float]]) -> Text:
         for word in set(words(text)) if text not in MISSING else ():
             rows_with[word] += count
     least = 1.5 if total > _FEW_TEXTS else 0.0
-    ranked = sorted((-count, word) for word, count in rows_with.items() if count >= least)
+    ranked = sorted(
+        (-count, word) for word, count in rows_with.items() if count >= least and (len(word) > 1 or not word.isascii())
+    )
     vocabulary = tuple(sorted(word for _, word in ranked[:_MOST_WORDS]))
     frequency = np.array([rows_with[word] for word in vocabulary], np.float64)
     return Text(column, vocabulary, np.log((1 + total) / (1 + frequency)) + 1)
