@@ -1,5 +1,6 @@
 """A report in words and figures, as the command line and the console both show it."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,7 +62,8 @@ def metrics(measured: "Metrics") -> dict[str, Figure]:
 def facts(report: "Report") -> dict[str, str]:
     """What was fitted, on what, and how well the solver did."""
     parameters, certificate, tuning = report.parameters, report.certificate, report.tuning
-    found = {"Type": f"{TYPES[report.type]} ({report.type_reason})", "Kernel": parameters.kernel}
+    kernel = re.sub(r"\d+\.\d{6,}(e[-+]\d+)?", lambda digits: f"{float(digits[0]):.4g}", parameters.kernel)
+    found = {"Type": f"{TYPES[report.type]} ({report.type_reason})", "Kernel": kernel}
     for name in ("C", "nu", "epsilon"):
         if (value := getattr(parameters, name)) is not None:
             found[name] = "inf (hard margin)" if value == "inf" else number(value)

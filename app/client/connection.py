@@ -45,7 +45,7 @@ class Connection:
         self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
         self._http = httpx.Client(
             base_url=base,
-            headers={"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
+            headers={b"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
             timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
             # Loading the certificates takes longer than most requests, and no redirect is followed.
             verify=base.scheme == "https",
@@ -57,7 +57,7 @@ class Connection:
         self._http.close()
 
     def send(self, method: str, *path: str | int, query: dict[str, Any] | None = None, **body: Any) -> httpx.Response:
-        """`path` is the route's segments. None may lead to another route: deleting version ".." is not deleting the model."""
+        """`path` is the route's segments. One such as ".." is refused, since it would lead to another route."""
         for part in map(str, path):
             if not part.strip(".") or "/" in part:
                 raise Invalid(f"{part!r:.80} is no name of a model, version, alias or job: check it")

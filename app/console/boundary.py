@@ -112,11 +112,11 @@ def _caption(model: Model, plane: Plane, shown: int) -> str:
     if (others := report.n_features - len(plane.directions)) > 0:
         held = "zero" if plane.sparse else "the support vectors' mean"
         sentences.append(
-            f"A slice along the two features that move the score most, with the other {others:,} held at {held}. "
-            "Support vectors are projected onto it, so one may seem to lie on the wrong side."
+            f"A slice along two of the most influential features, with the other {others:,} held at {held}. "
+            "Support vectors are projected onto it."
         )
     if shown < report.support_vectors:
         sentences.append(f"{shown:,} of {report.support_vectors:,} support vectors are shown.")
     if model.has_probabilities and report.source == "trained":
-        sentences.append("Labels follow the probabilities, which can move the boundary a little.")
+        sentences.append("Labels follow the probabilities, so their boundary can differ.")
     return " ".join(sentences)

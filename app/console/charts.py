@@ -106,7 +106,8 @@ class Chart:
             self.shapes.append(Shape(kind, "".join(f"M{run}" for run in runs), colour, opacity))
 
     def mark(self, points: Floats, colours: list[str], hollow: list[bool]) -> None:
-        self.dots += [Dot(x, y, *look) for (x, y), *look in zip(self._pixels(points), colours, hollow, strict=True)]
+        looks = zip(self._pixels(points), colours, hollow, strict=True)
+        self.dots += [Dot(x, y, paint, ring) for (x, y), paint, ring in looks]
 
     def rule(self, kind: str, y: float) -> None:
         self.draw(kind, [np.array([[self.x.low, y], [self.x.high, y]])])

@@ -64,11 +64,12 @@ def search(tuning: Tuning) -> Grid | None:
         text = f"{score:.3f}" if abs(score) < 10 else summary.number(score)
         return Cell(text, ((scores.index(score) + 1) / len(scores)) ** 2, kind)
 
-    caption = f"{tuning.metric} over {tuning.folds} folds of {tuning.rows:,} rows. The choice is outlined."
+    caption = f"Mean {tuning.metric} over {tuning.folds} folds of {tuning.rows:,} rows. The choice is outlined."
     if any(one.folds < tuning.folds for one, _ in best.values()):
         caption += " Candidates in italics were dropped early, so their scores rest on fewer rows."
     if len(names) > 2:
         caption += f" Each cell has its best {names[2]}."
-    row_labels = [f"{value:.3g}" if down else "" for value in rows]
+    row_labels = [summary.number(value) if down else "" for value in rows]
+    column_labels = [f"{value:.2g}" if value < 10 else summary.number(value) for value in columns]
     cells = [[cell((row, column)) for column in columns] for row in rows]
-    return Grid(down, across, row_labels, [f"{value:.2g}" for value in columns], cells, caption)
+    return Grid(down, across, row_labels, column_labels, cells, caption)

@@ -1,0 +1,96 @@
+"""The pictures' geometry, on models whose boundaries are known."""
+
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import svmcore
+from app.console import tables
+from app.console.boundary import boundary_chart
+from app.console.pages import report_page
+from app.registry import Version
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(120, 5))
+
+
+def in_users_units(chart, pixels):
+    x, y = np.asarray(pixels, float).T
+    return np.c_[
+        chart.x.low + x / chart.width * (chart.x.high - chart.x.low),
+        chart.y.high - y / chart.height * (chart.y.high - chart.y.low),
+    ]
+
+
+def drawn(chart, kind):
+    paths = " ".join(shape.path for shape in chart.shapes if shape.kind == kind)
+    return in_users_units(chart, re.findall(r"([-\d.]+),([-\d.]+)", paths))
+
+
+def test_the_textbook_boundary_margins_and_support_vectors_are_where_the_theory_puts_them():
+    # w = (0.5, 0.5) and b = -2, so the boundary is x + y = 4, and the margins are x + y = 2 and 6.
+    rows = [[3, 3], [4, 3], [1, 1]]
+    chart = boundary_chart(svmcore.train(rows, [1, 1, -1], kernel="linear", C="inf", scale=False))
+    np.testing.assert_allclose(drawn(chart, "line").sum(axis=1), 4, atol=0.01)
+    assert set(drawn(chart, "dashed").sum(axis=1).round(1)) == {2, 6}
+    np.testing.assert_allclose(
+        in_users_units(chart, [(dot.x, dot.y) for dot in chart.dots]), [[1, 1], [3, 3]], atol=0.01
+    )
+    assert "slice" not in chart.caption
+
+
+def test_a_slice_takes_the_features_that_matter_in_the_users_own_units():
+    rows = [{"a": a, "price": 5000 + 1000 * b, "c": c, "age": 40 + 10 * d, "e": e} for a, b, c, d, e in X.tolist()]
+    chart = boundary_chart(svmcore.train(rows, X[:, 1] > X[:, 3], kernel="linear", validation=False))
+    assert (chart.x.title, chart.y.title) == ("price", "age")
+    price, age = drawn(chart, "line").T
+    np.testing.assert_allclose((price - 5000) / 1000, (age - 40) / 10, atol=0.3)
+    assert "other 3 held" in chart.caption
+
+
+def test_each_boundary_between_several_classes_separates_different_answers():
+    model = svmcore.train(X[:, :2], np.digitize(X[:, 0], [-0.5, 0.5]), kernel="linear", C=100, validation=False)
+    points = drawn(boundary_chart(model), "line")
+    step = np.array([0.02, 0])
+    left, right = model.predict(points - step), model.predict(points + step)
+    assert set(zip(left.tolist(), right.tolist(), strict=True)) == {(0, 1), (1, 2)}
+
+
+def test_the_confusion_matrix_has_true_labels_down_and_the_heat_map_marks_the_choice():
+    y = np.where(np.arange(120) < 10, "rare", "usual")  # noise, so the model always answers usual
+    report = svmcore.train(X, y, C=0.01, tune=True).report
+    grid = tables.confusion(report.validation)
+    assert (grid.row_title, grid.row_labels) == ("true", ["rare", "usual"])
+    assert [[cell.text for cell in row] for row in grid.cells] == [["·", "10"], ["·", "110"]]
+
+    tuning = svmcore.train(X, X[:, 0] > 0, tune=True, validation=False).report.tuning
+    grid = tables.search(tuning)
+    ((down, across),) = [(i, j) for i, row in enumerate(grid.cells) for j, one in enumerate(row) if one.kind == "best"]
+    chosen = float(grid.row_labels[down].replace(",", "")), float(grid.column_labels[across])
+    assert chosen == pytest.approx((tuning.best["C"], tuning.best["gamma"]), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("source", "y", "options", "pictures"),
+    [
+        (X[:, :1], X[:, 0] > 0, {}, {"boundary", "confusion"}),
+        (X[:, :1], np.digitize(X[:, 0], [-0.5, 0.5]), {}, {"boundary", "confusion"}),
+        (X[:, :1], X[:, 0] ** 2, {}, {"boundary", "residuals"}),
+        (X, 1e12 + X[:, 0], {"tune": True, "C": 1}, {"boundary", "residuals", "tuning"}),
+        (X, X[:, 0], {"epsilon": 100}, {"residuals"}),
+        (X, None, {"type": "one_class"}, {"boundary"}),
+        (1.7e9 + X[:, :2], X[:, 0] > 0, {"type": "nu_svc", "kernel": "poly"}, {"boundary", "confusion"}),
+        (X, np.arange(120) % 40, {"type": "svc"}, {"boundary"}),
+        ([{"c": "abc"[i % 3], "d": "xy"[i % 2]} for i in range(120)], X[:, 0] > 0, {}, {"boundary", "confusion"}),
+        (sparse.random(120, 5000, 0.002, "csr", rng=0), X[:, 0] > 0, {}, {"boundary", "confusion"}),
+    ],
+)
+def test_every_kind_of_model_gets_its_pictures(source, y, options, pictures):
+    file = "0" * 64 + "-00000000.safetensors"
+    version = Version(version=1, created=datetime.now(UTC), file=file, size=1, type="svc", converged=True)
+    page = report_page("model", version, {}, svmcore.train(source, y, **options), None)
+    assert set(re.findall(r'<figure id="(\w+)"', page)) == pictures
+    assert not re.search(r"\b(nan|inf|None)\b", page)
