@@ -5,7 +5,7 @@ import math
 import re
 import string
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -110,9 +110,9 @@ def level_text(cell: object) -> str:
         return "" if math.isnan(cell) else str(int(cell)) if float(cell).is_integer() else repr(float(cell))
     if isinstance(cell, (date, time)):
         return cell.isoformat()
-    if isinstance(cell, (int, np.integer, Decimal)):
-        return level_text(str(cell))
-    raise BadCell("a single value", cell, "give each value a column of its own, or `ignore` this column")
+    if isinstance(cell, (Collection, complex)):
+        raise BadCell("a single value", cell, "give each value a column of its own, or `ignore` this column")
+    return level_text(str(cell))
 
 
 def missing_among(levels: Sequence[str]) -> frozenset[str]:

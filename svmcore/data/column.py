@@ -29,6 +29,7 @@ class Column:
 
     def __init__(self, cells: Any) -> None:
         self.cells = cells
+        self.categorical = False  # whether its frame says so
         self.is_array = isinstance(cells, np.ndarray)
         self.is_arrow = not self.is_array and not isinstance(cells, (list, tuple))
         self._known: dict[Hashable, Any] = {}

@@ -35,7 +35,7 @@ class TableEncoder:
 
     def __init__(self, encoder: "Encoder", table: Table) -> None:
         self._encoder, self._table, self._gaps = encoder, table, Gaps()
-        self._notes: tuple[str, ...] = ()
+        self._notes = table.notes
         self._positions = self._match()
 
     def encode(self) -> Encoded:
@@ -96,7 +96,7 @@ class TableEncoder:
             )
             if past and not (isinstance(encoder.features[0], Sparse) and encoder.features[0].spill):
                 last = encoder.n_inputs - 1 + table.index_base
-                self._notes = (
+                self._notes += (
                     f"{self._place(*past[:10], total=len(past))}: indices past the model's last, {last}, were ignored",
                 )
         elif (

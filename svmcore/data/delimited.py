@@ -17,10 +17,11 @@ from svmcore.data.limits import Limits
 from svmcore.data.table import Table
 from svmcore.errors import InputError
 
-_HEAD_LINES = 60
+_HEAD_LINES = 100
 _SMALL_BYTES = 8192  # below this, Arrow's cost for each column outweighs its speed
 _ABSURD_WIDTH = 1_000_000  # more separators than any line of text holds, so not worth splitting
-_CHUNK_CELLS = 200_000
+_CHUNK_CELLS = 20_000
+_BLANK_LINE = re.compile(rb"\n(?=\n)")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|summe|sum|gesamt|totale|totaal):?", re.IGNORECASE)
 _SPACED_NUMBERS = re.compile(r" *(?:[-+.\deE?]+ +)+[^\s,;|:]+\s*")
 
@@ -34,7 +35,7 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
         limits.check_shape(0, widest)
     filled = [line for line in head if not line.isspace()]
     if filled and all(map(_SPACED_NUMBERS.fullmatch, filled[1:] or filled)):
-        data = b"\n".join(b"\t".join(line.split()) for line in data.split(b"\n"))
+        data = b"\n".join(b"\t".join(line.split()) for line in data.removeprefix(b"#").split(b"\n"))
         head = list(islice(_lines(data), _HEAD_LINES))
     layout = find_layout(head, hints)
     limits.check_shape(0, layout.width)
@@ -46,11 +47,12 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
     names = layout.names
     while len(columns) > 1 and _is_padding(columns[-1], names[len(columns) - 1] if names else None, head, layout):
         columns.pop()
+    notes = [f"{layout.titles} line(s) above the table were read as its title"] if layout.titles else []
     if names is not None:
         names = [level_text(name) or f"Unnamed: {j}" for j, name in enumerate(names[: len(columns)])]
         if names == [str(j) for j in range(len(names))]:
             names = None
-    notes = [f"{layout.titles} line(s) above the table were read as its title"] if layout.titles else []
+            notes.append(f"line {layout.skipped} was read as a header that numbers the columns")
     table = Table(columns, names, notes=notes, line_of=line_of)
     table.decimal, table.is_text = layout.decimal, True
     _refuse_totals(table)
@@ -104,7 +106,7 @@ def _read_regular(
         )
     except pa.ArrowInvalid:
         return None
-    if quoted and table.num_rows != lines:
+    if quoted and table.num_rows != lines and table.num_rows != lines - len(_BLANK_LINE.findall(data, start - 1, end)):
         return None
     limits.check_shape(table.num_rows, layout.width)
     columns = [Column(cells) for cells in table.columns]

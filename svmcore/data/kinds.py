@@ -47,6 +47,8 @@ def kind_of(column: Column, name: str, decimal: str | None) -> Kind:
 
 
 def _kind_of(column: Column, name: str, decimal: str | None) -> Kind:
+    if column.categorical:
+        return Kind("category")
     notation = notation_of(column, decimal)
     if notation is not None:
         return _numeric_kind(column, name, notation)

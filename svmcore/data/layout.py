@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from svmcore.data.cells import COMMA, NO_NUMBER, POINT, folded, is_number, shown, trim
@@ -13,6 +13,7 @@ from svmcore.errors import InputError
 # In order of preference: a file of decimal commas splits as evenly on its commas as on its semicolons.
 SEPARATORS = "\t;|,"
 NO_SEPARATOR = "\x1f"
+_ANY_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _ROWS = 30
 _CELLS = 1000
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b")
@@ -41,6 +42,11 @@ class Layout:
 
 
 def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
+    remarks = _remarks(lines, hints)
+    if remarks:
+        layout = find_layout(lines[remarks:], hints)
+        titles = sum(not line.isspace() for line in lines[:remarks])
+        return replace(layout, skipped=layout.skipped + remarks, titles=layout.titles + titles)
     separator, width, rows, ends = _split(lines, hints)
     filled = [i for i, row in enumerate(rows) if any(row)]
     if not filled:
@@ -51,7 +57,7 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
     if header is None:
         header = _is_named(first, hints) or _looks_like_header(first, below)
     if header is None:
-        if _mixes_names_and_numbers(first, below):
+        if _counts_up(first) or len(_over_values(first, below)) == 2:
             raise InputError(
                 f"line {ends[start]} may be a header or a row of data, since it starts {shown(separator.join(first))}: "
                 "set header=true or header=false"
@@ -65,6 +71,17 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
     if separator != "," or any('"' in line for line in lines):
         decimal = _decimal_mark(below if header else [first, *below]) or decimal
     return Layout(separator, width, names, skipped, filled.index(start), decimal)
+
+
+def _remarks(lines: Sequence[str], hints: Hints) -> int:
+    """The number of comments and unsplit lines above a header that has a known name, however many they are."""
+    for i, line in enumerate(lines if hints.header is not False else ()):
+        cells = _ANY_SEPARATOR.split(line.replace('"', ""))
+        if len(cells) > 1 and _is_named(cells, hints):
+            return i
+        if (len(cells) > 1 and not line.startswith("#")) or _is_named(cells, hints):
+            break
+    return 0
 
 
 def _split(lines: Sequence[str], hints: Hints) -> tuple[str, int, list[list[str]], list[int]]:
@@ -109,19 +126,20 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, float]:
 
 def _table_start(rows: list[list[str]], filled: list[int], width: int, hints: Hints) -> int:
     """The first row of the table: a header under thinner rows, else the first row that is no one-cell title."""
-    fullest = 0
+    fullest, candidates = 0, []
     for i in filled if hints.header is not False else ():
-        row = rows[i]
-        count = sum(map(bool, row))
+        count = sum(map(bool, rows[i]))
         apart = i > 0 and not any(rows[i - 1])
-        if len(row) == width and (count > 1 or width == 1) and (count > fullest or apart):
-            below = _below(rows, i, width)
-            if _is_named(row, hints) and not _recurs(row, below):
+        if len(rows[i]) == width and (count > 1 or width == 1) and (count > fullest or apart):
+            if _is_named(rows[i], hints) and not _recurs(rows[i], _below(rows, i, width)):
                 return i
-            covers = all(row[j] or not any(other[j] for other in below) for j in range(1, width))
-            if covers and _looks_like_header(row, below):
-                return i
+            candidates.append(i)
         fullest = max(fullest, count)
+    for i in candidates:
+        row, below = rows[i], _below(rows, i, width)
+        covers = all(row[j] or not any(other[j] for other in below) for j in range(1, width))
+        if covers and _looks_like_header(row, below):
+            return i
     return next((i for i in filled if not _is_title(rows, i, width)), filled[0])
 
 
@@ -161,20 +179,20 @@ def _recurs(row: list[str], below: list[list[str]]) -> bool:
     return any(cell and cell in cells for cell, cells in zip(row, zip(*below, strict=True), strict=False))
 
 
+def _counts_up(row: list[str]) -> bool:
+    """Whether the row starts 0, 1, 2, as the header that pandas writes for a frame with no names does."""
+    numbered = [cell for cell in row if cell.isdigit()]
+    return len(numbered) > 2 and numbered == row[: len(numbered)] == [str(j) for j in range(len(numbered))]
+
+
 def _looks_like_header(row: list[str], below: list[list[str]]) -> bool | None:
-    numbered = [cell for cell in row if _is_value(cell)]
-    # The header that pandas writes for a frame with no names, unless the rows are whole numbers as well.
-    counts_up = len(numbered) > 1 and numbered == [str(j) for j in range(len(numbered))]
-    if counts_up and any("." in cell for cells in below for cell in cells[: len(numbered)]):
-        return True
+    if below and _counts_up(row):
+        fractions = (sum("." in cells[j] for cells in below) for j in range(3))
+        return True if len(below) > 1 and 2 * max(fractions) > len(below) else None
     found = _over_values(row, below)
     if len(found) == 1:
         return found == {False}
-    return False if (numbered and not found) or _recurs(row, below) else None
-
-
-def _mixes_names_and_numbers(row: list[str], below: list[list[str]]) -> bool:
-    return len(_over_values(row, below)) == 2
+    return False if (not found and any(map(_is_value, row))) or _recurs(row, below) else None
 
 
 def _decimal_mark(rows: list[list[str]]) -> str | None:

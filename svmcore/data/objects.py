@@ -151,7 +151,10 @@ def _from_frame(frame: Any, limits: Limits) -> Table:
     names = list(frame.columns)
     series = [cells for _, cells in frame.items()] if hasattr(frame, "items") else list(frame)
     unnamed = names == list(range(len(names)))
-    return Table([column_of(cells) for cells in series], None if unnamed else [str(name) for name in names])
+    columns = [column_of(cells) for cells in series]
+    for column, cells in zip(columns, series, strict=True):
+        column.categorical = column.is_array and str(cells.dtype) == "category"
+    return Table(columns, None if unnamed else [str(name) for name in names])
 
 
 def _from_sparse(matrix: Any, limits: Limits) -> Table:

@@ -256,3 +256,9 @@ Encoder.from_parts(*Encoder.fit(read_table(rows)).to_parts()).encode(rows)
 print(sorted({{"duckdb", "pandas", "polars", "pyarrow", "sklearn"}} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_frames_categorical_numbers_are_categories():
+    frame = pd.DataFrame({"grade": pd.Categorical([3, 1, None, 3]), "band": pd.cut([1, 2, 3, 4], 2)})
+    assert [column.kind for column in fitted(frame).schema] == ["category", "category"]
+    assert fitted(frame).schema[0].levels == ("3", "1")

@@ -84,6 +84,8 @@ FORMS = {
     "trailing separator below the header": lambda rows: text([]) + text(rows, None, lineterminator=",\n"),
     "title": lambda rows: "Customers,,,,,\n,,,,,\n" + text(rows),
     "export details": lambda rows: "# Exported: 2024-01-01\nSource,the shop\n" + text(rows),
+    "long comment": lambda rows: "# made by the shop, with care\n" * 40 + text(rows),
+    "blank line among quotes": lambda rows: after_line(text(rows), 4, "\n\n"),
     "sep line": lambda rows: "sep=;\n" + text(rows, delimiter=";"),
     "header case": lambda rows: text(rows, [f" {name.upper()} " for name in NAMES]),
     "decimal comma": lambda rows: text(rows, amount=lambda v: str(v).replace(".", ","), delimiter=";"),
@@ -133,7 +135,7 @@ def test_every_form_trains_and_scores_like_the_clean_file(form, count):
     assert y == [row[-1] for row in rows]
     np.testing.assert_allclose(X, clean, atol=1e-12)
     np.testing.assert_allclose(scored.X, clean, atol=1e-12)
-    assert scored.warnings == ()
+    assert all("title" in warning or "sheets" in warning for warning in scored.warnings)
 
 
 @pytest.mark.parametrize("title", ["", "Customers\n", "Customers,,,,,\n,,,,,\n"])
@@ -142,6 +144,20 @@ def test_a_file_with_no_header_keeps_its_first_row(title):
     encoder, X, _ = learnt(title + text(rows, None), target=-1)
     assert not encoder.named
     np.testing.assert_array_equal(X, learnt(text(rows))[1])
+
+
+def test_skipped_titles_are_reported_in_scoring_too():
+    encoder = learnt("x,y\n1,a\n2,b\n")[0]
+    X, warnings, _ = encoder.encode(b"Exported,today\n\nx,y\n1,a\n2,b\n")
+    assert X.tolist() == [[-1], [1]]
+    assert warnings == ("1 line(s) above the table were read as its title",)
+
+
+def test_the_numbered_header_of_pandas_is_never_taken_for_a_row():
+    assert len(read_table(b"0,1,2\n1.5,2,0\n2.5,1,1\n")) == 2
+    with pytest.raises(InputError, match="header=true"):
+        read_table(b"0,1,2\n15,2,0\n25,1,1\n")
+    assert len(read_table(b"0,1\n1.5,0\n2.5,1\n")) == 3
 
 
 def test_columns_of_numbers_may_be_set_apart_by_spaces():
