@@ -59,6 +59,7 @@ def assemble(params: Params, X: Matrix, weight: Floats, distinct: Distinct, gram
         warnings=_warnings(params, short, len(support)),
         steps=steps,
         tube=float(figures["tube"][0]),
+        device=params.device,
     )
 
 

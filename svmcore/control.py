@@ -1,10 +1,12 @@
 """The time, cores and progress reporting that a piece of work is given."""
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from svmcore import resources
@@ -50,6 +52,31 @@ class Control:
     def abort(self) -> None:
         """Expire this control and its parts, so that work on other threads stops too."""
         self._aborted = True
+
+    @contextmanager
+    def interruptible(self) -> Iterator["Control"]:
+        """A part that Ctrl-C aborts, raising KeyboardInterrupt once it has stopped. A second Ctrl-C does not wait.
+
+        Raised at once, the interrupt may land while Numba hands back a result, and turn into a SystemError or a crash.
+        """
+        part, interrupted = self.part(None, 0, 1), []
+
+        def interrupt(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            interrupted.append(True)
+            part.abort()
+
+        on_main = threading.current_thread() is threading.main_thread()
+        if not on_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+            yield part
+            return
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield part
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if interrupted:
+                raise KeyboardInterrupt from None
 
     def report(self, fraction: float) -> None:
         """Say that `fraction` of this piece of work is done."""

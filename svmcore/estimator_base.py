@@ -35,8 +35,6 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
 
 class BaseSVM(BaseEstimator):  # type: ignore[misc]
     _type: ClassVar[SvmType]
-    # `progress` is a callback, and no data about the rows to be routed.
-    __metadata_request__fit: ClassVar[dict[str, str]] = {"progress": "$UNUSED$"}
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         vars(self).update({name: value for name, value in arguments.items() if name != "self"})

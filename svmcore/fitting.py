@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcore import calibration
+from svmcore import calibration, cuda
 from svmcore.arrays import Floats, Matrix, canonical
 from svmcore.assembly import assemble
 from svmcore.control import Control
@@ -48,7 +48,10 @@ class Fitter:
         self._prepared: dict[object, tuple[Distinct, Pairs]] = {}
 
     def fit(self, params: Params, weight: Floats | None = None, control: Control | None = None) -> Machine:
-        control, weight = control or Control(), check_weights(weight, self._X.shape[0])
+        with (control or Control()).interruptible() as part:
+            return self._fit(params, check_weights(weight, self._X.shape[0]), part)
+
+    def _fit(self, params: Params, weight: Floats, control: Control) -> Machine:
         key = (params.kernel, params.type, params.device)
         if key not in self._prepared:
             self._prepared = {key: self._prepare(params)}
@@ -106,6 +109,8 @@ class Fitter:
 
 def _gram_of(X: Matrix, params: Params) -> Gram:
     kernel = params.kernel
+    if params.device == "cuda":
+        cuda.require()
     if kernel is None:
         if params.device != "cpu":
             raise InputError('device="cuda" cannot run a precomputed or callable kernel: use device="cpu"')
@@ -113,4 +118,8 @@ def _gram_of(X: Matrix, params: Params) -> Gram:
     # Moving the origin changes nothing but a linear model's intercept, except that one-class measures from the origin.
     if kernel.is_linear:
         return LinearGram(X, kernel, centred=params.type != "one_class")
+    if params.device == "cuda":
+        from svmcore.cuda.gram import CudaGram
+
+        return CudaGram(X, kernel)
     return TiledGram(X, kernel, centred=kernel.is_shift_invariant)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore import calibration
+from svmcore import calibration, threads
 from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
 from svmcore.errors import InputError
 from svmcore.finite import first_not_finite
@@ -18,6 +18,11 @@ from svmcore.kernels.matrices import in_tasks
 from svmcore.multiclass import one_against_rest, pair_coefficients
 from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.scoring import KernelScorer, ProductScorer, Scorer
+
+if TYPE_CHECKING:
+    from svmcore.cuda.scoring import CudaScorer
+
+_GPU_WORK = 10**8  # multiply-adds, under which a batch is scored sooner on the CPU
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Machine:
     """`kernel` is None where rows are given as kernel values against the training rows.
 
     `platt` has A and B for each pair: P(first class) = 1 / (1 + exp(A s + B)), where s favours the first class.
-    `steps` (for each pair) and a regression's `tube` (its half-width) describe the fit, and are not saved.
+    `steps` (for each pair), a regression's `tube` (its half-width) and the `device` that scores large batches are
+    known from the fit, and are not saved.
     """
 
     type: SvmType
@@ -59,6 +65,7 @@ class Machine:
     warnings: tuple[str, ...] = ()
     steps: tuple[int, ...] = ()
     tube: float = 0.0
+    device: str = "cpu"
 
     @cached_property
     def n_classes(self) -> int:
@@ -114,8 +121,8 @@ class Machine:
         return put_together(meta, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A panel is laid out for this processor's vectors, so it must not travel.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        # A scorer is laid out for this processor or GPU, so it must not travel.
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"device": "cpu"}
 
     def _labels(self, scores: Floats) -> NDArray[Any]:
         votes = self.label_rule == "votes"
@@ -132,7 +139,8 @@ class Machine:
         count, width = X.shape
         if width != self.n_features:
             raise InputError(f"the rows have {width} features, and the model takes {self.n_features}")
-        scorer, parts = self._scorer, {}
+        on_gpu = self.device == "cuda" and self._worth_a_gpu(count)
+        scorer, parts = self._cuda_scorer if on_gpu else self._scorer, {}
 
         def work(part: slice) -> None:
             scores = scorer(X if part.stop - part.start >= count else X[part])
@@ -140,8 +148,23 @@ class Machine:
                 raise InputError(f"row {part.start + place[0]}: its score overflows float64, check it for huge values")
             parts[part.start] = finish(scores)
 
-        in_tasks(work, count, scorer.cost + 200 * len(self.intercept), None)
+        if on_gpu:
+            # On a few threads, so that one part's upload overlaps another's arithmetic.
+            step = self._cuda_scorer.rows_at_once
+            threads.run(lambda number: work(slice(number * step, (number + 1) * step)), -(-count // step), 4)
+        else:
+            in_tasks(work, count, self._scorer.cost + 200 * len(self.intercept), None)
         return parts[0] if len(parts) == 1 else np.concatenate([parts[start] for start in sorted(parts)])
+
+    def _worth_a_gpu(self, rows: int) -> bool:
+        return self.coef is None and rows * len(self.support) * (20 + self.n_features) > _GPU_WORK
+
+    @cached_property
+    def _cuda_scorer(self) -> "CudaScorer":
+        from svmcore.cuda.scoring import CudaScorer
+
+        assert self.kernel is not None
+        return CudaScorer(self.kernel, self.vectors, self.n_support, self.dual_coef, plain(self.intercept))
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -5,6 +5,7 @@ a table with scikit-learn's layout, where a row has a line for each class but it
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,12 +23,13 @@ from svmcore.params import Params
 from svmcore.solver.audit import solve
 from svmcore.solver.cache import WORTH_CACHING, CachedGram
 from svmcore.solver.gram import Gram, TiledGram
-from svmcore.solver.problem import CONVERGED, UNFINISHED, examine, feasible
+from svmcore.solver.problem import CONVERGED, MAX_TIME, UNFINISHED, examine, feasible
 from svmcore.solver.selection import survey
 from svmcore.solver.smo import solve_block
 
 CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
 _SMALL_PAIR, _SMALL_FIT = 450, 5000  # rows
+_SMALL_STEPS = 250_000
 
 
 @dataclass(frozen=True)
@@ -51,21 +53,15 @@ class Pairs:
 
     def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> Solved:
         solved = Solved(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
-        if params.max_iter < 0 and len(weights) <= _SMALL_FIT and self._mean_pair <= _SMALL_PAIR:
+        if not 0 <= params.max_iter < _SMALL_STEPS and len(weights) <= _SMALL_FIT and self._mean_pair <= _SMALL_PAIR:
             self._solve_small(params, weights, solved, control)
-        left = (solved.figures["outcome"] == UNFINISHED).nonzero()[0].tolist()
-        side_by_side = len(left) >= 2 * control.n_jobs > 2 and self.gram.shares_cores
-        budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
-        budget *= control.memory_share / (len(self.classes) if keep else control.n_jobs if side_by_side else 1)
-        control = control.part(None, 0, 1)
-
-        def work(turn: int) -> None:
-            part = control.part(None, turn / len(left), (turn + 1) / len(left), n_jobs=1 if side_by_side else None)
-            self._solve_one(left[turn], params, weights, solved, budget, keep, part)
-            part.report(1.0)
-
-        threads.run(work, len(left), control.n_jobs if side_by_side else 1, control.abort)
+        self._solve_large(params, weights, solved, UNFINISHED, keep, control)
         self._last = solved.table
+        # A pair that used up its share of the time gets what the others left over.
+        for _ in range(3 if len(self.classes) > 1 else 0):
+            if not control.expired():
+                self._solve_large(params, weights, solved, MAX_TIME, keep, control)
+        control.report(1.0)
         return solved
 
     def start_from(self, solved: Solved) -> None:
@@ -88,6 +84,26 @@ class Pairs:
 
         in_tasks(work, len(self.classes), 200 * self._mean_pair**2, control)
 
+    def _solve_large(
+        self, params: Params, weights: Floats, solved: Solved, outcome: int, keep: bool, control: Control
+    ) -> None:
+        """Solve the pairs that stand at `outcome`: side by side if there are enough, or else each on every thread."""
+        left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
+        if not left:
+            return
+        abreast = control.n_jobs if len(left) >= 2 * control.n_jobs else 1
+        budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
+        budget *= control.memory_share / (len(self.classes) if keep else abreast)
+        control = control.part(None, 0, 1)
+
+        def work(turn: int) -> None:
+            time = control.remaining() / math.ceil((len(left) - turn) / abreast)
+            part = control.part(None, turn / len(left), (turn + 1) / len(left), time, control.n_jobs // abreast)
+            self._solve_one(left[turn], params, weights, solved, budget, keep, part)
+            part.report(1.0)
+
+        threads.run(work, len(left), abreast, control.abort)
+
     def _solve_one(
         self, pair: int, params: Params, weights: Floats, solved: Solved, budget: float, keep: bool, control: Control
     ) -> None:
@@ -100,7 +116,7 @@ class Pairs:
         guess = _guess(problem, self._last, rows, lines)
         solution = solve(problem, gram, float(params.tol), control, guess, int(params.max_iter), params.shrinking)
         solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)
-        figures["steps"], figures["outcome"] = solution.steps, solution.outcome
+        figures["steps"], figures["outcome"] = figures["steps"] + solution.steps, solution.outcome
 
     def _gram_of(self, pair: int, rows: Indices, budget: float, keep: bool) -> Gram:
         gram, starts = self.gram, self._starts
@@ -186,7 +202,9 @@ def _solve_small(
                 break
             variables = (a, audit.g, problem.lo, problem.hi, problem.groups)
             ends = survey(*variables, len(problem.sums))
-            steps += solve_block(K, block, *variables, ends, 0.9 * tol * audit.unit, 1e-6, 1000 + 50 * count)[2]
+            steps += solve_block(
+                K, block, *variables, ends, 0.9 * tol * audit.unit, 1e-6, min(1000 + 50 * count, _SMALL_STEPS // 5)
+            )[2]
         if audit.outcome == CONVERGED:
             result = interpret(formulation, targets, problem, a, audit, figures[pair])
             for at in range(len(rows)):

@@ -60,8 +60,13 @@ class KernelScorer:
 
     def __call__(self, X: Matrix) -> Floats:
         sums = self._evaluator.sums_here(self._layout.rows(X), self._panel, self._weights, self._ends)
-        if len(self._intercept) == 1:
-            return sums + self._intercept
-        scores = np.empty((len(sums), len(self._intercept)))
-        fold_pairs(sums, self._intercept, self._segments, scores)
-        return scores
+        return pair_scores(sums, self._intercept, self._segments)
+
+
+def pair_scores(sums: Floats, intercept: Floats, classes: int) -> Floats:
+    """From each class's sums against the other classes, or from the one sum of a machine with a single score."""
+    if len(intercept) == 1:
+        return sums + intercept
+    scores = np.empty((len(sums), len(intercept)))
+    fold_pairs(sums, intercept, classes, scores)
+    return scores

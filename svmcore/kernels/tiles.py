@@ -19,7 +19,7 @@ from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger,
 
 DOT, SQUARED, ABSOLUTE = range(3)
 POWER, EXPONENTIAL, TANH = range(3)
-_MEASURE, _FUNCTION, _SCALE, _SHIFT, _DEGREE, _WEIGHT = range(6)
+MEASURE, FUNCTION, SCALE, SHIFT, DEGREE, WEIGHT = range(6)
 _SWEEP_BYTES = 400_000  # of the panel: half of a typical L2 cache
 _TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
 
@@ -39,7 +39,7 @@ def program_of(kernel: Kernel) -> Floats:
                 "laplacian": [ABSOLUTE, EXPONENTIAL, -gamma / math.log(2), 0, 0],
             }[factor.name]
             lines.append([*line, 0.0])
-        lines[-1][_WEIGHT] = term.weight
+        lines[-1][WEIGHT] = term.weight
     return np.array(lines, np.float64)
 
 
@@ -104,13 +104,13 @@ def _add_sparse_measures(measure: int, rows: Rows, row: int, panel: Panel, first
 
 @inner
 def _factor(program: Floats, line: int, measured: Any, like: Reals) -> Any:
-    function, scale = program[line, _FUNCTION], program[line, _SCALE]
+    function, scale = program[line, FUNCTION], program[line, SCALE]
     if function == EXPONENTIAL:
         return exp2(measured * scale)
-    base = fma(measured, scale, program[line, _SHIFT])
+    base = fma(measured, scale, program[line, SHIFT])
     if function == TANH:
         return 2 / (exp2(larger(base, -40) * (-2 / math.log(2))) + 1) - 1
-    power, degree = splat(like, 1), np.int64(program[line, _DEGREE])
+    power, degree = splat(like, 1), np.int64(program[line, DEGREE])
     while degree:
         if degree & 1:
             power = power * base
@@ -122,18 +122,18 @@ def _factor(program: Floats, line: int, measured: Any, like: Reals) -> Any:
 def _apply_kernel(program: Floats, tiles: Reals, start: int, count: int, out: Reals) -> None:
     """Turn `count` items from `start` in the three measures' tiles into kernel values in `out`."""
     stride = tiles.shape[1] * tiles.shape[2]
-    if len(program) == 1 and program[0, _WEIGHT] == 1 and program[0, _FUNCTION] == EXPONENTIAL:
-        source, scale = np.int64(program[0, _MEASURE]) * stride + start, splat(out, program[0, _SCALE])
+    if len(program) == 1 and program[0, WEIGHT] == 1 and program[0, FUNCTION] == EXPONENTIAL:
+        source, scale = np.int64(program[0, MEASURE]) * stride + start, splat(out, program[0, SCALE])
         for at in range(0, count, lanes(out)):
             store(out, at, exp2(load(tiles, source + at) * scale))
         return
     for at in range(0, count, lanes(out)):
         value, product = splat(out, 0), splat(out, 1)
         for line in range(len(program)):
-            measured = load(tiles, np.int64(program[line, _MEASURE]) * stride + start + at)
+            measured = load(tiles, np.int64(program[line, MEASURE]) * stride + start + at)
             product = product * _factor(program, line, measured, out)
-            if program[line, _WEIGHT]:
-                value, product = fma(product, program[line, _WEIGHT], value), splat(out, 1)
+            if program[line, WEIGHT]:
+                value, product = fma(product, program[line, WEIGHT], value), splat(out, 1)
         store(out, at, value)
 
 
@@ -167,7 +167,7 @@ def _sweep(
 ) -> None:
     size, needed = lanes(tiles), 0
     for line in range(len(program)):
-        needed |= 1 << np.int64(program[line, _MEASURE])
+        needed |= 1 << np.int64(program[line, MEASURE])
     for start in range(0, len(index), 4):
         group = index[start : start + 4]
         # Each measure is named as a constant, so that its loop is compiled with no branch inside.

@@ -2,21 +2,38 @@
 
 The audit computes Ka over every row from the net change in a since the last audit. It therefore also brings back the
 rows that shrinking set aside, and whatever is reported about a fit comes from it.
+
+A large problem is first solved on a sample of its rows. That shows which rows lie near the margin, so that the first
+descent need only look at those. It is also a sound model to fall back on, which a descent cut off midway is not.
 """
 
 import math
+import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats
+from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.solver.descent import Descent
 from svmcore.solver.gram import Gram
-from svmcore.solver.problem import MAX_ITER, MAX_TIME, ROUNDING, UNFINISHED, Audit, Problem, examine, feasible
+from svmcore.solver.problem import (
+    MAX_ITER,
+    MAX_TIME,
+    ROUNDING,
+    UNFINISHED,
+    Audit,
+    Problem,
+    examine,
+    feasible,
+    vertex,
+)
 
 _STALLS = 4  # audits in a row that may show no gain
+_SAMPLE_FROM, _SAMPLE_STRIDE, _SAMPLE_TOL = 10_000, 8, 0.05
+_ROUGH = 0.5  # a gap above which the sample's model is the better one
+_BOUNDED = 0.6  # the share of the sample's support vectors at a bound, from which far rows are settled
 
 
 @dataclass(frozen=True)
@@ -44,43 +61,97 @@ def solve(
     shrinking: bool = True,
 ) -> Solution:
     """Minimise `problem` until its KKT gap is within `tol`, or say what stopped it."""
-    size = len(gram.index)
     budget = step_budget(len(problem.p)) if max_steps < 0 else max_steps
-    dtype = _precision(problem, gram)
+    ledger, dtype, steps = _Ledger(problem, gram, control), _precision(problem, gram), 0
     a = np.zeros(len(problem.p)) if guess is None else guess.copy()
     feasible(problem, a)
+    active, fallback = np.arange(len(a)), None
     if max_steps < 0 and gram.improve(problem, a, control):
         feasible(problem, a)
-    everyone, audited, Ka = np.arange(size), np.zeros(size), np.zeros(size)
+    elif len(gram.index) >= _SAMPLE_FROM and not problem.sums.any() and not a.any():
+        steps = _solve_sample(problem, gram, a, max(tol, _SAMPLE_TOL), budget, control.part(None, 0, 0.05))
+        fallback = a.copy()
+    began = time.monotonic()
+    g = ledger.estimate(a, active, dtype)
+    # Settling commits to an audit of eight times the sample's support vectors, and in float64.
+    in_time = control.remaining() > 5 * _SAMPLE_STRIDE * (time.monotonic() - began)
+    if fallback is not None and shrinking and in_time and _mostly_bounded(problem, a):
+        active = _settle_far_rows(problem, a, g)
+        g = ledger.estimate(a, active, dtype)
 
-    def updated(dtype: Any) -> tuple[Floats, Floats]:
-        coefficients = np.bincount(problem.rows, a, size)
-        moved = (coefficients != audited).nonzero()[0]
-        if not len(moved):
-            return coefficients, Ka
-        return coefficients, Ka + gram.times(everyone, moved, coefficients[moved] - audited[moved], dtype, control)
-
-    g = updated(dtype)[1][problem.rows] - problem.p
-    steps, stalls, done, allowance = 0, 0, 0.0, 100_000 + 100 * len(a)
+    stalls, done, allowance = 0, 0.05, 100_000 + 100 * len(a)
     best_gap = best_objective = math.inf
     while True:
-        descent = Descent(problem, gram, a, g, dtype, shrinking)
+        descent = Descent(problem, gram, a, active, g, dtype, shrinking)
         # A little under `tol`, so that float32's errors seldom cost another audit.
         descent.run(0.9 * tol, min(allowance, budget - steps), control.part(None, done, 0.8 + 0.2 * done))
         steps, done, allowance = steps + descent.steps, 0.8 + 0.2 * done, 2 * allowance
-        audited, Ka = updated(np.float64)
-        audit = examine(problem, a, Ka, gram.diagonal, tol)
+        stop = MAX_TIME if descent.timed_out else MAX_ITER if steps >= budget else None
+        if stop and fallback is not None and not descent.gap < _ROUGH:
+            a = fallback
+        audit = ledger.audit(a, tol)
         gained = audit.gap < 0.9 * best_gap or audit.objective < best_objective - 1e-12 * abs(audit.objective)
         stalls = 0 if gained else stalls + 1
         if audit.outcome != UNFINISHED:
             return Solution(a, audit, steps, audit.outcome)
-        if descent.timed_out or steps >= budget or stalls >= _STALLS:
-            return Solution(
-                a, audit, steps, MAX_TIME if descent.timed_out else MAX_ITER if steps >= budget else ROUNDING
-            )
-        g, best_gap, best_objective = audit.g, min(best_gap, audit.gap), min(best_objective, audit.objective)
-        if stalls or not np.abs(descent.g - g[descent.active]).max() < 0.2 * descent.first_gap:
+        if stop or stalls >= _STALLS:
+            # Far from the optimum the free variables say little about the levels.
+            levels = vertex(problem, audit.g)[1]
+            return Solution(a, audit._replace(first_level=levels[0], last_level=levels[-1]), steps, stop or ROUNDING)
+        if stalls or not np.abs(descent.g - audit.g[descent.active]).max() < 0.2 * descent.first_gap:
             dtype = np.float64
+        active, g = np.arange(len(a)), audit.g
+        best_gap, best_objective = min(best_gap, audit.gap), min(best_objective, audit.objective)
+
+
+class _Ledger:
+    """Ka in float64, as it stood at the last audit."""
+
+    def __init__(self, problem: Problem, gram: Gram, control: Control) -> None:
+        self._problem, self._gram, self._control = problem, gram, control
+        self._audited, self._Ka = np.zeros(len(gram.index)), np.zeros(len(gram.index))
+
+    def estimate(self, a: Floats, variables: Indices, dtype: Any) -> Floats:
+        """The gradient at `a`, for some of the variables."""
+        if not a.any():
+            return -self._problem.p[variables]
+        rows, spread = np.unique(self._problem.rows[variables], return_inverse=True)
+        gradient: Floats = self._Ka_at(a, rows, dtype)[spread] - self._problem.p[variables]
+        return gradient
+
+    def audit(self, a: Floats, tol: float) -> Audit:
+        self._Ka = self._Ka_at(a, np.arange(len(self._Ka)), np.float64)
+        self._audited = np.bincount(self._problem.rows, a, len(self._Ka))
+        return examine(self._problem, a, self._Ka, self._gram.diagonal, tol)
+
+    def _Ka_at(self, a: Floats, rows: Indices, dtype: Any) -> Floats:
+        change = np.bincount(self._problem.rows, a, len(self._Ka)) - self._audited
+        moved = change.nonzero()[0]
+        return self._Ka[rows] + (
+            self._gram.times(rows, moved, change[moved], dtype, self._control) if len(moved) else 0
+        )
+
+
+def _solve_sample(problem: Problem, gram: Gram, a: Floats, tol: float, budget: int, control: Control) -> int:
+    """Put the solution for every eighth row in `a`. With zeros for the other rows, it is feasible for them all."""
+    chosen = (problem.rows % _SAMPLE_STRIDE == 0).nonzero()[0]
+    p, lo, hi, rows, groups = (values[chosen] for values in problem[:5])
+    sample = Problem(p, lo, hi, rows // _SAMPLE_STRIDE, groups, problem.sums, problem.relative)
+    part = control.part(None, 0, 1, 0.7 * control.remaining())
+    solution = solve(sample, gram.subset(np.arange(0, len(gram.index), _SAMPLE_STRIDE)), tol, part, None, budget)
+    a[chosen] = solution.a
+    return solution.steps
+
+
+def _mostly_bounded(problem: Problem, a: Floats) -> bool:
+    return bool(np.count_nonzero(np.abs(a) == problem.hi - problem.lo) > _BOUNDED * np.count_nonzero(a))
+
+
+def _settle_far_rows(problem: Problem, a: Floats, g: Floats) -> Indices:
+    """Put each variable at the bound that the sample's gradient points to, and give those where that is in doubt."""
+    a[:], levels = vertex(problem, g)
+    nearest = np.abs(g - levels[0]).argsort()
+    return np.sort(nearest[: max(2048, np.count_nonzero(a))])
 
 
 def _precision(problem: Problem, gram: Gram) -> Any:

@@ -58,6 +58,8 @@ class RowCache:
 class CachedGram(Gram):
     """Keeps the row of each variable that moves. Its subsets share the cache, and float64 goes around it."""
 
+    block_size = 256
+
     def __init__(self, source: TiledGram, budget: float) -> None:
         self._source, self._cache = source, RowCache(source, budget)
         self.index, self.diagonal, self.cost = np.arange(len(source.index)), source.diagonal, source.cost

@@ -1,4 +1,9 @@
-"""Block SMO with shrinking: fast progress on a gradient that is only as exact as the working precision."""
+"""Block SMO with shrinking: fast progress on a gradient that is only as exact as the working precision.
+
+A round picks a block of variables, improves it by SMO, and updates the gradient for those that moved. With very many
+variables the same idea is used twice: a round picks a large part and improves it by a descent of its own, so that a
+variable which moves back and forth costs the part's rows each time, and all rows only once.
+"""
 
 import math
 import time
@@ -13,88 +18,110 @@ from svmcore.solver.gram import Gram
 from svmcore.solver.problem import Problem
 from svmcore.solver.smo import solve_block
 
-_DEEPEST = 1e-5  # the most that one descent lowers the gap before it is audited
-_BLOCK_REDUCTION = 0.1
-_BLOCK_WORK = 10**8  # steps times variables in one call: some 30 ms
-_SLACK = 0.0
-_KEEP = 0.8
+_DEEPEST = 1e-5  # the most that a descent lowers the gap before it is audited
+_REDUCTION = 0.1  # of a block's gap, before the next block is chosen
+_PART_REDUCTION = 0.1
+_LARGEST_BLOCK = 1024
+_PART = 8192
+_PARTS = 4
+_KEEP = 0.9  # the active set is made compact once it can shrink to this share
 
 
 class Descent:
     """The active variables of a problem, held compactly. Those that cannot move for now are dropped as it goes."""
 
-    def __init__(self, problem: Problem, gram: Gram, a: Floats, g: Floats, dtype: Any, shrinking: bool) -> None:
+    def __init__(
+        self, problem: Problem, gram: Gram, a: Floats, active: Indices, g: Floats, dtype: Any, shrinking: bool
+    ) -> None:
+        """`g` is the gradient of the variables `active`. The others are held where they are."""
         self._problem, self._gram, self._dtype, self._shrinking = problem, gram, dtype, shrinking
-        self._all = a
-        self.active = np.arange(len(a))
-        self._a, self.g, self._lo, self._hi, self._groups = a, g, problem.lo, problem.hi, problem.groups
-        self._block = self.active[:0]
-        self._set_rows(problem.rows)
+        self._all, self._chosen = a, active[:0]
+        self._activate(active, g)
         self.steps = 0
         self.timed_out = False
-        self.first_gap = self.seconds_a_value = 0.0
+        self.first_gap = self._seconds_a_value = 0.0
+        self.gap = math.inf
 
-    def run(self, tol: float, limit: int, control: Control) -> None:
+    def run(self, tol: float, limit: int, control: Control, reduction: float = _DEEPEST) -> None:
         """Move `a`, in place, until the active gap meets `tol`, or `limit` steps or the time are spent."""
         while self.steps < limit and not self._out_of_time(control):
+            control.pulse()
             ends = selection.survey(*self._variables, len(self._problem.sums))
             gap, unit = selection.standing(ends, self._problem.relative)
-            self.first_gap = self.first_gap or gap
-            target = max(_DEEPEST * self.first_gap, tol * unit)
+            self.first_gap, self.gap = self.first_gap or gap, gap
+            target = max(reduction * self.first_gap, tol * unit)
             if not target < gap < math.inf:
                 break
             control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
             if len(self._a) > self._gram.block_size and self._shrinking:
-                self._shrink(selection.in_play(*self._variables, ends, _SLACK * gap))
-            if not self._round(ends, target, limit - self.steps, control):
+                self._shrink(selection.in_play(*self._variables, ends))
+            improve = self._improve_part if len(self._a) > _PARTS * _PART else self._improve_block
+            moved, deltas = improve(ends, target, limit - self.steps, control)
+            if not len(moved):
                 break
+            self._update(moved, deltas, control)
         self._all[self.active] = self._a
 
     @property
     def _variables(self) -> tuple[Floats, Floats, Floats, Floats, Any]:
         return self._a, self.g, self._lo, self._hi, self._groups
 
-    def _round(self, ends: Floats, target: float, limit: int, control: Control) -> bool:
-        gram = self._gram
-        if len(self._a) <= gram.block_size:
-            self._block, reduction = np.arange(len(self._a)), 1e-4
+    def _improve_block(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
+        # A block must hold the free variables and as many again, but its Gram matrix costs the square of its size.
+        size = min(_LARGEST_BLOCK, max(self._gram.block_size, 2 * int(ends[:, selection.FREE].sum())))
+        if len(self._a) <= size:
+            self._chosen, reduction, most = np.arange(len(self._a)), _DEEPEST, 100 * _LARGEST_BLOCK
         else:
-            self._block = selection.choose(*self._variables, ends, self._block, gram.block_size)
-            reduction = _BLOCK_REDUCTION
-            limit = min(limit, 20 * gram.block_size)
-        K = gram.block(self._rows[self._block], self._dtype, control)
-        limit = min(limit, _BLOCK_WORK // K.shape[1] // 4)
-        moved, deltas, steps = solve_block(K, self._block, *self._variables, ends, 0.99 * target, reduction, limit)
+            self._chosen = selection.choose(*self._variables, ends, self._chosen, size)
+            reduction, most = _REDUCTION, 20 * size
+        K = self._gram.block(self._rows[self._chosen], self._dtype, control)
+        moved, deltas, steps = solve_block(
+            K, self._chosen, *self._variables, ends, 0.99 * target, reduction, min(limit, most)
+        )
         self.steps += steps
+        return moved, deltas
+
+    def _improve_part(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
+        chosen = self._chosen = selection.choose(*self._variables, ends, self._chosen, _PART)
+        variables = self.active[chosen]
+        self._all[variables] = self._a[chosen]
+        problem = self._problem._replace(relative=False)
+        inner = Descent(problem, self._gram, self._all, variables, self.g[chosen], self._dtype, self._shrinking)
+        inner.run(0.99 * target, min(limit, 20 * _PART), control.part(None, 0, 0), _PART_REDUCTION)
+        self.steps += inner.steps
+        self.timed_out = inner.timed_out
+        deltas = self._all[variables] - self._a[chosen]
+        self._a[chosen] = self._all[variables]
+        return chosen[deltas != 0], deltas[deltas != 0]
+
+    def _update(self, moved: Indices, deltas: Floats, control: Control) -> None:
         began = time.perf_counter()
-        change = gram.times(self._targets, self._rows[moved], deltas, self._dtype, control)
-        if len(self._targets) * len(moved) > 10**6 and not self.seconds_a_value:
-            self.seconds_a_value = (time.perf_counter() - began) / (len(self._targets) * len(moved))
+        change = self._gram.times(self._targets, self._rows[moved], deltas, self._dtype, control)
+        if (values := len(self._targets) * len(moved)) > 10**6 and not self._seconds_a_value:
+            self._seconds_a_value = (time.perf_counter() - began) / values
         self.g += change if self._spread is None else change[self._spread]
-        return len(moved) > 0
 
     def _shrink(self, kept: Indices) -> None:
         if len(kept) > _KEEP * len(self._a):
             return
         self._all[self.active] = self._a
-        positions = np.searchsorted(kept, self._block)
-        self._block = positions[kept.take(positions, mode="clip") == self._block]
-        self._a, self.g, self._lo, self._hi, self._groups = (values[kept] for values in self._variables)
-        self.active = self.active[kept]
-        self._set_rows(self._rows[kept])
+        positions = kept.searchsorted(self._chosen)
+        self._chosen = positions[kept.take(positions, mode="clip") == self._chosen]
+        self._activate(self.active[kept], self.g[kept])
 
-    def _set_rows(self, rows: Indices) -> None:
-        """Where two variables share a row, the row's kernel values are computed once."""
-        self._rows = self._targets = rows
+    def _activate(self, active: Indices, g: Floats) -> None:
+        problem = self._problem
+        self.active, self.g, self._a = active, g, self._all[active]
+        self._lo, self._hi, self._groups = problem.lo[active], problem.hi[active], problem.groups[active]
+        self._rows = self._targets = problem.rows[active]
         self._spread: Indices | None = None
-        if len(self._problem.rows) > len(self._gram.index):
-            self._targets, self._spread = np.unique(rows, return_inverse=True)
+        if len(problem.p) > len(self._gram.index):  # two variables share each row, whose values are computed once
+            self._targets, self._spread = np.unique(self._rows, return_inverse=True)
 
     def _out_of_time(self, control: Control) -> bool:
         """Whether only the time for the audit is left. A float64 value takes about three times as long."""
         if control.deadline == math.inf:
             return False
-        self._all[self.active] = self._a
-        audit = 3 * self.seconds_a_value * len(self._gram.index) * int(np.count_nonzero(self._all))
-        self.timed_out = control.remaining() <= audit
+        support = max(np.count_nonzero(self._all), np.count_nonzero(self._a))
+        self.timed_out = bool(control.remaining() <= 3 * self._seconds_a_value * len(self._gram.index) * support)
         return self.timed_out

@@ -22,8 +22,7 @@ class Gram(ABC):
     index: Indices
     diagonal: Floats
     cost: float  # of one value, in dense columns
-    block_size = 512
-    shares_cores = True  # whether several problems gain from running side by side
+    block_size = 512  # at least
 
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)

@@ -53,6 +53,20 @@ class Audit(NamedTuple):
     outcome: int
 
 
+def vertex(problem: Problem, g: Floats) -> tuple[Floats, list[float]]:
+    """The feasible point that minimises g'a, and its levels. They are also the levels that minimise the primal."""
+    a, levels = problem.lo.copy(), []
+    for group, total in enumerate(problem.sums):
+        members = (problem.groups == group).nonzero()[0]
+        members = members[g[members].argsort()]
+        filled = problem.lo[members].sum() + (problem.hi - problem.lo)[members].cumsum()
+        last = min(len(members) - 1, int(filled.searchsorted(total)))
+        a[members[: last + 1]] = problem.hi[members[: last + 1]]
+        a[members[last]] = max(problem.lo[members[last]], a[members[last]] - max(0, a[members].sum() - total))
+        levels.append(float(g[members[last]]))
+    return a, levels
+
+
 @compiled
 def feasible(problem: Problem, a: Floats) -> None:
     """Move `a` to a feasible point nearby, making as few new support vectors as may be."""

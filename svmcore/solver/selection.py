@@ -7,17 +7,18 @@ import numpy as np
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled, inner
 
-LOW, HIGH, LEVEL = range(3)
+LOW, HIGH, LEVEL, FREE = range(4)
 
 
 @compiled
 def survey(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, n_groups: int) -> Floats:
-    """For each group: the least g that can rise, the greatest g that can fall, and the level between them."""
-    ends = np.empty((n_groups, 3))
+    """For each group: the least g that can rise, the greatest g that can fall, the level, and how many are free."""
+    ends = np.empty((n_groups, 4))
     for group in range(n_groups):
         low, high, free_sum, free = _ends(a, g, lo, hi, groups, group)
         middle = high if low == np.inf else low if high == -np.inf else (low + high) / 2
         ends[group, LOW], ends[group, HIGH], ends[group, LEVEL] = low, high, free_sum / free if free else middle
+        ends[group, FREE] = free
     return ends
 
 
@@ -87,11 +88,11 @@ def choose(
 
 
 @compiled
-def in_play(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats, slack: float) -> Indices:
-    """The variables that are within `slack` of belonging to a violating pair."""
+def in_play(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats) -> Indices:
+    """The variables that belong to a violating pair."""
     kept, count = np.empty(len(a), np.intp), 0
     for at in range(len(a)):
-        low, high = ends[groups[at], LOW] - slack, ends[groups[at], HIGH] + slack
+        low, high = ends[groups[at], LOW], ends[groups[at], HIGH]
         kept[count] = at
         count += ((a[at] < hi[at]) & (g[at] <= high)) | ((a[at] > lo[at]) & (g[at] >= low))
     return kept[:count]

@@ -1,0 +1,69 @@
+"""The solver's view of data that lies on the GPU."""
+
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense
+from svmcore.control import Control
+from svmcore.cuda.tiles import TILE_VALUES, Points, Tiles, on_gpu, upload
+from svmcore.kernels import Kernel
+from svmcore.kernels.matrices import padded
+from svmcore.solver.gram import Gram
+
+_SOURCES = 4096  # in one tile
+
+
+class CudaGram(Gram):
+    """Holds the rows in both precisions. Sparse rows stay sparse, and are made dense a tile at a time."""
+
+    block_size = 1024
+    cost = 0.0
+
+    def __init__(self, X: Matrix, kernel: Kernel) -> None:
+        self._dense, self._width = is_dense(X), X.shape[1]
+        with on_gpu():
+            data = upload(X)
+            if self._dense and kernel.is_shift_invariant:
+                data -= cupy.median(data[:: max(1, len(X) // 64)], axis=0)
+            norms = Points.of(data).norms if self._dense else data.multiply(data).sum(axis=1).ravel()
+            precisions = (np.float32, np.float64)
+            self._data = {dtype: data if dtype is np.float64 else data.astype(dtype) for dtype in precisions}
+            self._norms = {dtype: norms.astype(dtype) for dtype in precisions}
+            self._tiles = {dtype: Tiles(kernel, dtype, float(norms.max())) for dtype in precisions}
+            self.index, self.diagonal = np.arange(X.shape[0]), self._tiles[np.float64].diagonal(norms).get()
+
+    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
+        with on_gpu():
+            points = self._points(np.resize(rows, padded(len(rows), dtype)), dtype)
+            values = self._tiles[dtype].matrix(points, points)[: len(rows)]
+            block: Reals = values.get(out=cupyx.empty_pinned(values.shape, dtype))
+        return block
+
+    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        across = max(1, min(len(sources), _SOURCES, TILE_VALUES // self._width))
+        down = TILE_VALUES // max(across, self._width)
+        with on_gpu():
+            sums, amounts = cupy.zeros(len(targets)), cupy.asarray(weights.astype(dtype))
+            index, members = cupy.asarray(self.index[targets]), cupy.asarray(self.index[sources])
+            for start in range(0, len(sources), across):
+                control.pulse()
+                B = self._take(members[start : start + across], dtype)
+                for at in range(0, len(targets), down):
+                    A = self._take(index[at : at + down], dtype)
+                    self._tiles[dtype].add_sums(A, B, amounts[start : start + across], sums[at : at + down])
+                if start + across < len(sources):
+                    cupy.cuda.get_current_stream().synchronize()  # or nothing could stop what is queued
+            result: Floats = sums.get()
+        return result
+
+    def _points(self, rows: Indices, dtype: Any) -> Points:
+        return self._take(cupy.asarray(self.index[rows]), dtype)
+
+    def _take(self, index: Any, dtype: Any) -> Points:
+        data = self._data[dtype]
+        return Points(
+            data.take(index, axis=0) if self._dense else data[index].toarray(order="C"), self._norms[dtype].take(index)
+        )

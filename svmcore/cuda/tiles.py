@@ -1,0 +1,171 @@
+"""Kernel tiles on the GPU: a matrix product, then one pass that runs the kernel's program and sums each row."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import cupyx.scipy.sparse
+import numpy as np
+from cupyx import jit
+
+from svmcore.arrays import Matrix, is_dense
+from svmcore.errors import LimitError
+from svmcore.kernels.algebra import Kernel
+from svmcore.kernels.tiles import (
+    ABSOLUTE,
+    DEGREE,
+    DOT,
+    EXPONENTIAL,
+    FUNCTION,
+    MEASURE,
+    SCALE,
+    SHIFT,
+    SQUARED,
+    TANH,
+    WEIGHT,
+    program_of,
+)
+
+TILE_VALUES = 2**26
+_THREADS, _WARP = 256, 32
+# Past this gamma |x|^2, a distance found from norms and a product would lose digits that the audit needs.
+_SAFE_EXPONENT = 1e3
+
+
+@contextmanager
+def on_gpu() -> Iterator[None]:
+    """Run on this thread's own stream, so that pairs of classes overlap, and turn a full card into a clear refusal."""
+    try:
+        with cupy.cuda.Stream.ptds:
+            yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise LimitError(
+            f'device="cuda": the data does not fit in the memory of the GPU ({error}): use fewer rows, or device="cpu"'
+        ) from None
+
+
+def upload(X: Matrix) -> Any:
+    return cupy.asarray(X) if is_dense(X) else cupyx.scipy.sparse.csr_matrix(X)
+
+
+@dataclass(frozen=True)
+class Points:
+    """Dense rows on the GPU, with their squared norms."""
+
+    values: Any
+    norms: Any
+
+    @classmethod
+    def of(cls, values: Any) -> "Points":
+        values = values if isinstance(values, cupy.ndarray) else values.toarray(order="C")
+        return cls(values, (values * values).sum(axis=1))
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(self.values[rows], self.norms[rows])
+
+
+class Tiles:
+    """A kernel in one precision, on rows whose squared norms are at most `largest`."""
+
+    def __init__(self, kernel: Kernel, dtype: Any, largest: float) -> None:
+        program = program_of(kernel)
+        self._program, self._one = cupy.asarray(program, dtype), dtype(1)
+        self._measures = set(program[:, MEASURE].astype(int).tolist())
+        steepest = np.abs(program[program[:, MEASURE] == SQUARED, SCALE]).max(initial=0)
+        self._expand = bool(steepest * largest <= _SAFE_EXPONENT)
+
+    def matrix(self, A: Points, B: Points) -> Any:
+        """K(A, B)"""
+        measured = self._measure(A, B)
+        self._run(measured, A, B, B.norms, A.norms, self._expand, True)
+        return measured[DOT]
+
+    def add_sums(self, A: Points, B: Points, weights: Any, sums: Any) -> None:
+        """sums += K(A, B) @ weights"""
+        self._run(self._measure(A, B), A, B, weights, sums, self._expand, False)
+
+    def diagonal(self, norms: Any) -> Any:
+        """K(x, x), from the rows' squared norms."""
+        values, nothing = norms[:, None].copy(), cupy.zeros((len(norms), 1), norms.dtype)
+        points = Points(None, norms)
+        self._run([values, nothing, nothing], points, points, norms, norms, False, True)
+        return values[:, 0]
+
+    def _measure(self, A: Points, B: Points) -> list[Any]:
+        """The three measures. One that the program never reads is the first again."""
+        measured = [A.values @ B.values.T] * 3
+        for measure in self._measures - ({DOT, SQUARED} if self._expand else {DOT}):
+            out = measured[measure] = cupy.empty_like(measured[DOT])
+            _differences[len(out), _THREADS](A.values, B.values.T.copy(), measure == SQUARED, out)
+        return measured
+
+    def _run(
+        self, measured: list[Any], A: Points, B: Points, weights: Any, sums: Any, expand: bool, keep: bool
+    ) -> None:
+        blocks = -(-len(measured[DOT]) * _WARP // _THREADS)
+        _finish[blocks, _THREADS](self._program, self._one, *measured, A.norms, B.norms, weights, sums, expand, keep)
+
+
+@jit.rawkernel()  # type: ignore[untyped-decorator]
+def _differences(A: Any, B: Any, squared: Any, out: Any) -> None:
+    """Distances between the rows of A and the columns of B."""
+    row = jit.blockIdx.x
+    for column in range(cupy.int32(jit.threadIdx.x), cupy.int32(B.shape[1]), _THREADS):
+        total = A[row, 0] - A[row, 0]
+        for k in range(cupy.int32(A.shape[1])):
+            difference = A[row, k] - B[k, column]
+            total += difference * difference if squared else cupy.abs(difference)
+        out[row, column] = total
+
+
+@jit.rawkernel()  # type: ignore[untyped-decorator]
+def _finish(
+    program: Any,
+    one: Any,
+    dot: Any,
+    squared: Any,
+    absolute: Any,
+    left: Any,
+    right: Any,
+    weights: Any,
+    sums: Any,
+    expand: Any,
+    keep: Any,
+) -> None:
+    """A warp for each row: kernel values go over `dot` if `keep`, and otherwise into the row's weighted sum."""
+    row = cupy.int32(jit.blockIdx.x) * (_THREADS // _WARP) + cupy.int32(jit.threadIdx.x >> 5)
+    lane = cupy.int32(jit.threadIdx.x & 31)
+    if row < cupy.int32(dot.shape[0]):
+        total = one - one
+        for column in range(lane, cupy.int32(dot.shape[1]), _WARP):
+            value = one - one
+            product = one
+            inner = dot[row, column]
+            for line in range(cupy.int32(program.shape[0])):
+                base = inner
+                if program[line, MEASURE] == SQUARED:
+                    base = left[row] + right[column] - inner - inner if expand else squared[row, column]
+                elif program[line, MEASURE] == ABSOLUTE:
+                    base = absolute[row, column]
+                base = base * program[line, SCALE] + program[line, SHIFT]
+                if program[line, FUNCTION] == EXPONENTIAL:
+                    product *= cupy.exp2(base)
+                elif program[line, FUNCTION] == TANH:
+                    product *= cupy.tanh(base)
+                else:
+                    for _ in range(cupy.int32(program[line, DEGREE])):
+                        product *= base
+                if program[line, WEIGHT] != 0:
+                    value += product * program[line, WEIGHT]
+                    product = one
+            if keep:
+                dot[row, column] = value
+            else:
+                total += value * weights[column]
+        if not keep:
+            for step in range(5):
+                total += jit.shfl_down_sync(0xFFFFFFFF, total, 16 >> step)
+            if lane == 0:
+                sums[row] += total
