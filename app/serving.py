@@ -31,6 +31,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1, trainer: 
     config = uvicorn.Config(
         "app.main:app",
         workers=workers,
+        http="app.api.protocol:EagerProtocol",
         ws="none",
         lifespan="on",
         log_config=None,

@@ -88,7 +88,7 @@ def dataset(model: str) -> tuple[Any, Any]:
 
 def our_model(model: str) -> Any:
     X, y = dataset(model)
-    return svmcore.train(X, y, scale=model == "churn", validation=False, **OPTIONS[model])
+    return svmcore.train(X, y, type="svc", scale=model == "churn", validation=False, **OPTIONS[model])
 
 
 def their_model(model: str) -> Any:

@@ -2,42 +2,28 @@
 
 import json
 import math
-import struct
+import re
 from collections.abc import Iterator
-from itertools import starmap
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
+from app.api.matrices import read_matrix
 from app.errors import Invalid
+from svmcore.arrays import Floats
 
 EXPECTED = 'send {"instances": [row, ...]}'
 
-
-class _Matrix(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    instances: list[list[float]]
-
-
-_decode_matrix = msgspec.json.Decoder(_Matrix).decode
+_OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"instances"[ \t\r\n]*:')
 _decode = msgspec.json.Decoder().decode
-_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def instances(body: bytes, numeric: bool) -> NDArray[np.float64] | list[Any]:
-    """The rows of a scoring request. For a model with only `numeric` columns, rows of numbers come as one array."""
-    if numeric:
-        try:
-            rows = _decode_matrix(body).instances
-            shape = len(rows), len(rows[0])
-            if shape[0] == 1:
-                return np.array(rows)
-            # Twice as fast as np.array, and a ragged row is an error here too.
-            packed = bytearray().join(starmap(struct.Struct(f"{shape[1]}d").pack, rows))
-            return np.ndarray(shape, np.float64, packed)
-        except (*_FAULTS, IndexError, struct.error):
-            pass  # The encoder takes the other forms of row, and names what is wrong with a bad one.
+def instances(body: bytes, width: int | None) -> Floats | list[Any]:
+    """The rows of a scoring request. Given the `width` of a model that takes only numbers, these come as an array."""
+    if width and (opening := _OPENING.match(body)) and (matrix := read_matrix(body, width, opening.end())):
+        rows, end = matrix
+        if body[end:].strip(b" \t\r\n") == b"}":
+            return rows
     found = document(body)
     if isinstance(found, dict):
         if len(found) > 1 or "instances" not in found:
@@ -65,7 +51,7 @@ def document(body: bytes) -> Any:
     """Any JSON value whose numbers are finite and whose text is Unicode."""
     try:
         return _decode(body)
-    except _FAULTS:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         pass
     # The standard parser is slower, but it reads BOMs and UTF-16, and reads on past a NaN, which can then be placed.
     try:

@@ -1,7 +1,9 @@
 """One request and its answer, cut down to what the routes use: a one-row prediction has no time for more."""
 
-from collections.abc import AsyncGenerator
-from typing import Annotated, Any
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import Executor
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Depends, Request
@@ -12,7 +14,12 @@ from starlette.types import Receive, Scope
 
 from app.api.service import Service
 
+T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
+
+
+class MustWait(BaseException):
+    """A call that was to be answered on the spot needs a thread, so it has to start again as a task."""
 
 
 class Call(msgspec.Struct):
@@ -24,6 +31,8 @@ class Call(msgspec.Struct):
     headers: dict[bytes, bytes]
     path: str
     id: str
+    whole_body: bytes | None = None
+    """Set for a call that is to be answered on the spot."""
     model: str | None = None
     version: int | None = None
     rows: int | None = None
@@ -36,6 +45,8 @@ class Call(msgspec.Struct):
         """The whole body, in memory."""
         limit = self.service.settings.max_body_bytes
         self._check_headers(limit, "BODY")
+        if self.whole_body is not None:
+            return self.whole_body
         chunks, size, more = [], 0, True
         while more:
             message = await self.receive()
@@ -58,6 +69,11 @@ class Call(msgspec.Struct):
             if size > limit:
                 raise _too_large(limit, "UPLOAD")
             yield chunk
+
+    async def in_thread(self, pool: Executor | None, work: Callable[..., T], *arguments: Any) -> T:
+        if self.whole_body is not None:
+            raise MustWait
+        return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
 
     async def disconnected(self) -> None:
         """Return when the client has gone. It drops whatever of the body is still unread."""

@@ -14,11 +14,12 @@ from time import perf_counter_ns
 
 from fastapi import FastAPI, Request
 from fastapi.routing import APIRoute
+from starlette.requests import empty_receive
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from app.api.access import Access
-from app.api.call import Call, current_call
+from app.api.call import Call, MustWait, current_call
 from app.api.logs import Served, log_requests
 from app.api.metrics import count_requests
 from app.api.problems import problem_response
@@ -48,26 +49,51 @@ class Gateway:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         start = perf_counter_ns()
-        headers = dict(scope["headers"])
-        given = headers.get(b"x-request-id")
-        request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else next(self._ids)
-        path = self._strip_prefix(scope) if self._prefix or scope.get("root_path") else scope["path"]
-        call = Call(self._service, scope, receive, headers, path, request_id)
-        route, arguments = self._direct_route(path) if scope["method"] == "POST" else (None, ())
-        try:
-            self._access.check(call)
-            response = await route.endpoint(call, *arguments) if route else None
-        except Exception as error:
-            response = problem_response(error, path, request_id)
-        if response is None:
+        call = self._call(scope, receive, dict(scope["headers"]), None)
+        route, arguments = self._direct_route(call.path) if scope["method"] == "POST" else (None, ())
+        if (response := await self._answer(call, route, arguments)) is None:
             status = await self._delegate(call, send)
             route = scope.get("route")
         else:
             status = response.status_code
-            response.raw_headers.append((b"x-request-id", request_id.encode()))
             await send({"type": "http.response.start", "status": status, "headers": response.raw_headers})
             await send({"type": "http.response.body", "body": response.body})
         return self._record(call, route.path if route else "", status, perf_counter_ns() - start)
+
+    def answer_now(self, scope: Scope, headers: dict[bytes, bytes], body: bytes) -> Response | None:
+        """The answer to a POST that has arrived whole. None, with nothing done, if it would mean waiting."""
+        start = perf_counter_ns()
+        call = self._call(scope, empty_receive, headers, body)
+        route, arguments = self._direct_route(call.path)
+        if route is None:
+            return None
+        try:
+            self._answer(call, route, arguments).send(None)
+        except MustWait:
+            return None
+        except StopIteration as done:
+            response: Response = done.value
+            self._record(call, route.path, response.status_code, perf_counter_ns() - start)
+            return response
+        raise RuntimeError(f"{route.path} must wait only through Call.body and Call.in_thread")
+
+    def _call(self, scope: Scope, receive: Receive, headers: dict[bytes, bytes], body: bytes | None) -> Call:
+        given = headers.get(b"x-request-id")
+        request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else next(self._ids)
+        path = self._strip_prefix(scope) if self._prefix or scope.get("root_path") else scope["path"]
+        return Call(self._service, scope, receive, headers, path, request_id, body)
+
+    async def _answer(self, call: Call, route: APIRoute | None, arguments: tuple[str, ...]) -> Response | None:
+        """A refusal, or a direct route's answer. None leaves the call to FastAPI."""
+        try:
+            self._access.check(call)
+            if route is None:
+                return None
+            response: Response = await route.endpoint(call, *arguments)
+        except Exception as error:
+            response = problem_response(error, call.path, call.id)
+        response.raw_headers.append((b"x-request-id", call.id.encode()))
+        return response
 
     def _strip_prefix(self, scope: Scope) -> str:
         """The route's own path, whether or not the proxy removed its prefix. FastAPI is shown the same one."""

@@ -65,7 +65,9 @@ async def support_vectors(
     most = max(1, call.service.settings.max_outputs // numbers)
     if limit is not None and min(limit, total - offset) > most:
         raise HTTPException(413, f"limit={limit} is too large a page of this model: ask for at most {most} at a time")
-    page = await call.service.compute(loaded.model.support_vectors, offset, min(PAGE, most) if limit is None else limit)
+    page = await call.in_thread(
+        call.service.scorers, loaded.model.support_vectors, offset, min(PAGE, most) if limit is None else limit
+    )
     return SupportPage.model_construct(model=loaded.name, version=loaded.version, **dict(page))
 
 

@@ -16,7 +16,7 @@ from app.jobs import Jobs
 _REQUEST_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _JOB_BUCKETS = ("1.0", "5.0", "15.0", "60.0", "300.0", "900.0", "3600.0", "+Inf")
 
-disable_created_metrics()
+disable_created_metrics()  # type: ignore[no-untyped-call]
 _process = CollectorRegistry()
 _requests = Counter(
     "svmserve_requests", "Requests answered.", ["route", "model", "version", "status"], registry=_process

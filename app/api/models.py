@@ -31,7 +31,7 @@ class ModelSummary(BaseModel):
     name: str
     versions: list[Version] = []
     aliases: dict[str, int] = {}
-    error: str | None = Field(None, description="Why this model cannot be read.")
+    error: str | None = Field(default=None, description="Why this model cannot be read.")
 
 
 class ModelList(BaseModel):

@@ -1,6 +1,5 @@
 """/predict, /decision_function and /predict_proba, and the one path under them that /v2 shares."""
 
-import asyncio
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
@@ -20,10 +19,10 @@ from svmcore.model import Output, Shape
 from svmcore.report import Label
 from svmcore.support import SparseRow
 
-# A body of this size is decoded, and this many multiply-adds are done, in about a millisecond.
+# A body of this size is decoded, and work of this cost is done, in under a millisecond.
 # Less work than that stays on the event loop, since handing it to a thread would cost a good part of it.
 INLINE_BYTES = 64 * 1024
-INLINE_COST = 20_000_000
+INLINE_COST = 40_000_000
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5
 
@@ -152,7 +151,7 @@ async def _score(call: Call, output: Output) -> Response:
     def decode() -> Any:
         if file_name:
             return model.encoder.read(body, header=header, name=file_name, limits=call.service.scoring_limits)
-        return bodies.instances(body, model.encoder.numeric)
+        return bodies.instances(body, model.encoder.n_inputs if model.encoder.numeric else None)
 
     def answer(rows: Any) -> Response:
         scored = model.score(rows, output, shape)
@@ -175,7 +174,7 @@ async def _score(call: Call, output: Output) -> Response:
 async def load(call: Call, name: str | None, version: str) -> Loaded:
     """The model that answers this call, noted for the log and the metrics."""
     cache = call.service.cache
-    loaded = cache.peek(name, version) or await asyncio.to_thread(cache.get, name, version)
+    loaded = cache.peek(name, version) or await call.in_thread(None, cache.get, name, version)
     call.model, call.version = loaded.name, loaded.version
     return loaded
 
@@ -184,7 +183,7 @@ async def respond(
     call: Call, loaded: Loaded, width: int, small: bool, decode: Callable[[], Any], answer: Callable[[Any], Response]
 ) -> Response:
     """Decode rows and answer them with `width` values each: on the event loop if that is quick, else in a thread."""
-    model, service, settings = loaded.model, call.service, call.service.settings
+    model, settings = loaded.model, call.service.settings
 
     def finish(rows: Any) -> Response:
         held = max(width, 0 if model.encoder.sparse else model.encoder.n_features // ENCODED_PER_OUTPUT)
@@ -197,11 +196,11 @@ async def respond(
         return response
 
     if not small:
-        return await service.compute(lambda: finish(decode()))
+        return await call.in_thread(call.service.scorers, lambda: finish(decode()))
     rows = decode()
     if len(rows) * max(model.machine.cost, 100 * width) <= INLINE_COST:
         return finish(rows)
-    return await service.compute(finish, rows)
+    return await call.in_thread(call.service.scorers, finish, rows)
 
 
 def _too_many(rows: int, most: int, setting: str) -> HTTPException:

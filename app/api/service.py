@@ -10,17 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.api.matrices import read_matrix
 from app.errors import ServiceError
 from app.jobs import Jobs
 from app.registry import ModelCache, Registry
 from app.settings import Settings
 from svmcore import resources
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 WARM_RETRY_SECONDS = 1.0
@@ -42,12 +42,9 @@ class Service:
         self.damaged: dict[str, str] = {}
         self.stopping = False
 
-    async def compute(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Run CPU-heavy work off the event loop. The pool's size bounds the memory that decoded bodies take."""
-        return await asyncio.get_running_loop().run_in_executor(self._scorers, work, *arguments)
-
     @cached_property
-    def _scorers(self) -> ThreadPoolExecutor:
+    def scorers(self) -> ThreadPoolExecutor:
+        """For CPU-heavy work. The pool's size bounds the memory that decoded bodies take."""
         return ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix="scoring")
 
     @asynccontextmanager
@@ -73,6 +70,7 @@ class Service:
     async def _warm(self) -> None:
         while self.not_ready:
             try:
+                await asyncio.to_thread(read_matrix, b"[[0]]", 1)  # loads its compiled code
                 self.damaged = await asyncio.to_thread(self.cache.warm)
                 self.not_ready = None
             except Exception as error:

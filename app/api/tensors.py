@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from app.api.matrices import read_matrix
 from app.errors import Invalid
 
 Parameters = dict[str, Any]
@@ -71,6 +72,8 @@ def read_tensors(inputs: list[Tensor], binary: memoryview) -> list[NDArray[Any]]
 
 def _from_json(tensor: Tensor) -> NDArray[Any]:
     floating = tensor.datatype.startswith("FP")
+    if floating and (found := read_matrix(b"[%b]" % memoryview(tensor.data), min(math.prod(tensor.shape), 2**40))):
+        return found[0].ravel()
     flat, nested = _NUMBERS if floating else _DECODERS.get(tensor.datatype, _WHOLE)
     try:
         if bytes(memoryview(tensor.data)[1:64]).lstrip().startswith(b"["):

@@ -169,7 +169,7 @@ async def version_infer(call: CallDep, name: ModelPath, version: VersionPath) ->
         raise Invalid(f"{_JSON_LENGTH} must be the size of the JSON that starts this body of {len(body)} bytes")
     small = len(body) <= INLINE_BYTES
     text, binary = body[: int(length)], memoryview(body)[int(length) :]
-    request = _parse(text) if small else await call.service.compute(_parse, text)
+    request = _parse(text) if small else await call.in_thread(call.service.scorers, _parse, text)
     wanted = _wanted(request)
     return await respond(
         call,

@@ -86,11 +86,14 @@ def test_sigterm_finishes_requests_in_flight_and_leaves_no_process(tmp_path):
     with serve(tmp_path) as server, socket.create_connection(("127.0.0.1", server.port), 30) as slow:
         server.upload("one", naming_model(1))
         started = eventually(server.descendants)
-        slow.sendall(b"POST /predict HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
-        assert b"100 Continue" in slow.recv(100)
+        head = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 5\r\n\r\n"
+        slow.sendall(head + b"[[5]]")
+        assert slow.recv(1000).startswith(b"HTTP/1.1 200")
+        slow.sendall(head + b"[[")
+        server.http.get("/health")  # by its answer, the server has read what was sent before it
         server.process.send_signal(signal.SIGTERM)
         eventually(lambda: _refuses_connections(server.port))
-        slow.sendall(b"[[0]]")
+        slow.sendall(b"0]]")
         with slow.makefile("rb") as answer:
             assert answer.read().endswith(b'"predictions":[1]}')
         assert server.process.wait(30) == 0

@@ -122,7 +122,7 @@ def test_gaps_are_imputed_with_a_warning_and_an_empty_row_is_null(http):
 
 def test_a_wide_sparse_model_serves_sparse_rows(server, data):
     X, y = load_svmlight_file(str(data / "news20_tfidf.libsvm.gz"))
-    model = svmcore.train(X[::8], y[::8], kernel="linear", validation=False)
+    model = svmcore.train(X[::8], y[::8], type="svc", kernel="linear", validation=False)
     server.upload("news", model)
     rows = [{"indices": row.indices.tolist(), "values": row.data.tolist()} for row in X[1::40]]
     predictions = score(server.http, "/predict", "news", rows)["predictions"]
@@ -141,7 +141,7 @@ def test_a_wide_sparse_model_serves_sparse_rows(server, data):
         ('{"instances": [[1, "1_0", 3, 4]]}', ["row 0", "1_0"]),
         ('{"instances": [[1, 2, 3, 4], [1, 2, 3]]}', ["row 1", "3"]),
         ('{"instances": [[1, 2, 3]]}', ["3", "4"]),
-        ('{"instances": [[]]}', ["0", "4"]),
+        ('{"instances": [[]]}', ["row 0", "4"]),
         ('{"instances": [[1, 2, 3, [4]]]}', ["row 0"]),
         ('{"instances": [[1, 2, 3, 1' + "0" * 400 + "]]}", []),
         ('{"instances": [1, 2, 3, 4]}', ["row 0"]),
