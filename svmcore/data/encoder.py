@@ -13,7 +13,7 @@ from scipy import sparse
 from svmcore.arrays import Floats
 from svmcore.data import storage
 from svmcore.data.categories import Category
-from svmcore.data.cells import listed, shown
+from svmcore.data.cells import is_number, listed, shown
 from svmcore.data.columnwise import TableEncoder
 from svmcore.data.encoded import Encoded
 from svmcore.data.layout import Hints
@@ -110,7 +110,7 @@ class Encoder:
         """Read data to score, with the model's names, decimal mark and index base to settle what it leaves open."""
         if isinstance(source, list) and source and is_sparse_row(source[0]):
             return Table(matrix=sparse_rows(source, self.n_inputs, limits))
-        hints = Hints(header, self._known_names, self.named, self.decimal, self.index_base, self.n_inputs)
+        hints = Hints(header, self._known_names, self.named, self.decimal, self.index_base, self.n_inputs, self._levels)
         return read_with(source, hints, name, limits)
 
     def encode(self, rows: Any) -> Encoded:
@@ -272,6 +272,12 @@ class Encoder:
     @cached_property
     def _known_names(self) -> frozenset[str]:
         return known_names(self.names if self.named else ())
+
+    @cached_property
+    def _levels(self) -> frozenset[str]:
+        """What tells a first row from a header where the model has no names to go by."""
+        levels = (feature.levels for feature in self.features if isinstance(feature, Category) and not self.named)
+        return frozenset(level for level in chain.from_iterable(levels) if not is_number(level))
 
     @cached_property
     def _by_name(self) -> RowEncoder:

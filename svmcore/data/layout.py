@@ -29,6 +29,7 @@ class Hints:
     decimal: str | None = None
     index_base: int | None = None
     width: int | None = None  # of the rows that the model takes
+    levels: frozenset[str] = frozenset()  # a row that holds one of them is no header
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
     start = _table_start(rows, filled, width, hints)
     first, below = rows[start], _below(rows, start, width)
     header = hints.header
+    if header is None and not hints.levels.isdisjoint(first):
+        header = False
     if header is None:
         header = _is_named(first, hints) or _looks_like_header(first, below)
     if header is None:

@@ -262,3 +262,8 @@ def test_a_frames_categorical_numbers_are_categories():
     frame = pd.DataFrame({"grade": pd.Categorical([3, 1, None, 3]), "band": pd.cut([1, 2, 3, 4], 2)})
     assert [column.kind for column in fitted(frame).schema] == ["category", "category"]
     assert fitted(frame).schema[0].levels == ("3", "1")
+
+
+def test_a_known_code_above_numeric_codes_is_a_row_and_no_header():
+    encoder = fitted([["01"], ["02"], ["X1"]])
+    assert encoder.encode(b"X1\n01\n02\n").X.argmax(axis=1).tolist() == [2, 0, 1]
