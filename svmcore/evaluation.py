@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Indices
 from svmcore.data import Limits, labelled
 from svmcore.errors import InputError
-from svmcore.metrics import Answers, measure
+from svmcore.metrics import Answers, check_sizes, measure
 from svmcore.report import Label, Metrics
 from svmcore.spec import REGRESSORS
 
@@ -29,9 +29,8 @@ def evaluate(
             if not as_in_training:
                 raise InputError(f"the data has {table.width} columns and none is known to hold the labels: set target")
             target = model.encoder.taken[0] if spec.weight is None else spec.target
-    weighted = (
-        spec.weight is not None and (table.named or as_in_training) and table.position(str(spec.weight)) is not None
-    )
+    by_name = table.named and model.encoder.named and not str(spec.weight).lstrip("-").isdigit()
+    weighted = table.position(str(spec.weight)) is not None if by_name else as_in_training
     found = labelled(
         table,
         target,
@@ -41,8 +40,9 @@ def evaluate(
         classes=model.classes,
         numeric=model.report.type in REGRESSORS,
     )
+    check_sizes(found)
     encoded = model.encoder.encode(found.table)
-    notes = [*table.notes, *found.notes, *encoded.warnings]
+    notes = [*found.notes, *encoded.warnings]
     weight = np.ones(len(found.table)) if found.weight is None else found.weight.copy()
     weight[list(encoded.empty)] = 0
     rows = np.flatnonzero(weight)

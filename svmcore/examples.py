@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices
 from svmcore.data import Encoder, Limits, Table, labelled
 from svmcore.errors import InputError, LimitError
+from svmcore.metrics import check_sizes
 from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.problem import Problem
 from svmcore.report import Label
@@ -35,6 +36,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self.weight)
 
+    @property
+    def measurable(self) -> int:
+        """How many rows can be held out: all but those that are alone in their class."""
+        if self.classes is None or self.y is None:
+            return len(self)
+        return len(self) - int(np.count_nonzero(np.bincount(self.y) == 1))
+
     def take(self, rows: Indices) -> "Examples":
         y = None if self.y is None else self.y[rows]
         return replace(self, table=self.table.take(rows), y=y, weight=self.weight[rows])
@@ -59,6 +67,7 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
     weight_source = spec.weight if sample_weight is None else sample_weight
     one_class = spec.type == "one_class"
     found = labelled(table, spec.target, y, weight_source, needs_target=not one_class, numeric=spec.type in REGRESSORS)
+    check_sizes(found)
     table, labels, notes = found.table, None if one_class else found.y, (*table.notes, *found.notes)
     weight = np.ones(len(table)) if found.weight is None else found.weight
     if not weight.all():

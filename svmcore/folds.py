@@ -10,8 +10,8 @@ from svmcore.control import Control
 
 FOLDS = 5
 NEVER_HELD_OUT = -1
-# Fits on fewer rows are mostly Python, so threads would only wait for each other.
-_PARALLEL_ROWS = 500
+# joblib looks for results every 10 ms, which is about what a second thread saves on this many rows.
+_PARALLEL_ROWS = 20_000
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -26,22 +26,25 @@ def assign_folds(n: int, strata: NDArray[Any] | None, seed: int) -> NDArray[np.i
     order = generator.permutation(n)
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
-    folds = np.empty(n, np.intp)
+    folds = np.full(n, NEVER_HELD_OUT)
     if strata is not None and strata.dtype.kind == "f":
         # Dealing sorted targets in turn would give the first fold the lowest of every hand.
         hands = np.tile(np.arange(FOLDS), (-(-n // FOLDS), 1))
         folds[order] = generator.permuted(hands, axis=1).ravel()[:n]
         return folds
-    folds[order] = np.arange(n) % FOLDS
     if strata is not None:
-        folds[np.bincount(strata)[strata] == 1] = NEVER_HELD_OUT
+        order = order[np.bincount(strata)[strata[order]] > 1]
+    folds[order] = np.arange(len(order)) % FOLDS
     return folds
 
 
 def run_each(
     work: Callable[[Task, Control], Result], tasks: Sequence[Task], control: Control, rows: int
 ) -> list[Result]:
-    """`work` for each task, in order, on threads that divide `control`'s cores and cache among them."""
+    """`work` for each task, in order, on threads that divide `control`'s cores and cache among them.
+
+    `rows` is the total over all the fits that the tasks will make.
+    """
     threads = min(len(tasks), control.n_jobs) if rows >= _PARALLEL_ROWS else 1
     done = 0
 
@@ -50,7 +53,9 @@ def run_each(
         # Tasks overlap, so each reports the share finished and none of its own.
         share = done / len(tasks)
         span = 1 / len(tasks) if threads == 1 else 0.0
-        result = work(task, control.part(None, share, share + span, n_jobs=control.n_jobs // threads))
+        part = control.part(None, share, share + span, n_jobs=control.n_jobs // threads)
+        part.report(0)
+        result = work(task, part)
         done += 1
         return result
 

@@ -12,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix
+from svmcore.data import Labelled
+from svmcore.errors import InputError
 from svmcore.machine import Machine
 from svmcore.report import Baseline, ClassMetrics, Label, Metrics
 
 _MAX_CONFUSION_CLASSES = 100
 _RESIDUAL_SAMPLE = 200
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,17 @@ class Answers:
             return None if arrays[0] is None else np.concatenate(arrays)
 
         return cls(*(join([getattr(part, name) for part in parts]) for name in cls.__dataclass_fields__))
+
+
+def check_sizes(found: Labelled) -> None:
+    """Refuse targets and weights whose sums and products could overflow."""
+    for name, values in (("target", found.y), ("weight", found.weight)):
+        if values is not None and values.dtype.kind == "f" and np.abs(values).max() > _LARGEST:
+            at = int(np.abs(values).argmax())
+            place = found.table.place(int(found.table.rows[at]))
+            raise InputError(
+                f"{place}: the {name} {values[at]:g} is past {_LARGEST:g}: correct it, or use larger units"
+            )
 
 
 def measure(answers: Answers, truth: NDArray[Any] | None, weight: Floats, classes: Sequence[Label] | None) -> Metrics:
@@ -96,7 +110,7 @@ def _regression(predicted: Floats, truth: Floats, weight: Floats) -> Metrics:
     return Metrics(
         rows=len(truth),
         rmse=_root_mean_square(residual, weight),
-        mae=float(np.average(np.abs(residual), weights=weight)),
+        mae=float(np.abs(residual) @ (weight / weight.sum())),
         r2=score,
         residual_sample=list(zip(predicted[sample].tolist(), residual[sample].tolist(), strict=True)),
         baseline=Baseline(rmse=deviation, mae=float(np.average(np.abs(truth - mean), weights=weight))),
@@ -115,7 +129,7 @@ def _classification(answers: Answers, truth: Indices, weight: Floats, classes: S
         )
         for label, rows, calls, hits in zip(classes, total.tolist(), said.tolist(), right.tolist(), strict=True)
     ]
-    confusion = None
+    confusion: Any = None
     if k <= _MAX_CONFUSION_CLASSES:
         confusion = np.bincount(truth * k + predicted, weight, k * k).reshape(k, k).tolist()
     plain, balanced = accuracy(truth, predicted, weight), balanced_accuracy(truth, predicted, weight)

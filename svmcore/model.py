@@ -62,7 +62,7 @@ class Model:
         self.spec, self.report, self.encoder, self.machine = spec, report, encoder, machine
         self.classes = report.classes
         # Other libraries label by the margin even where they have probabilities, and an import keeps that rule.
-        by_margin = report.source != "trained" and self.has_probabilities
+        by_margin = machine.certificate is None and self.has_probabilities
         self.labeller = replace(machine, platt=None) if by_margin else machine
 
     def __repr__(self) -> str:
@@ -93,7 +93,7 @@ class Model:
             return _blanked(scored.predicted, scored.empty)
         if scored.empty:
             return np.array(scored.predictions(), object)
-        return np.array(self.classes, object if isinstance(self.classes[0], str) else None)[scored.predicted]
+        return np.array(self.classes, object if isinstance(self.classes[0], str) else None).take(scored.predicted)
 
     def decision_function(self, rows: Any, shape: Shape = "ovr") -> Floats:
         """One score a row; with more than two classes, one for each class (ovr) or each of `pairs` (ovo)."""
@@ -217,7 +217,8 @@ def load(path: str | os.PathLike[str]) -> Model:
         raise ModelFileError(f"{path}: {error}") from None
 
 
-def _blanked(values: Any, empty: tuple[int, ...]) -> Any:
+def _blanked(values: NDArray[Any] | None, empty: tuple[int, ...]) -> NDArray[Any]:
+    assert values is not None
     if empty:
         values = values.astype(np.float64)
         values[list(empty)] = np.nan

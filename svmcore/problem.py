@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
 from svmcore.control import Control
-from svmcore.errors import InputError
 from svmcore.fitting import fit
 from svmcore.kernels import default_gamma, parse_kernel
 from svmcore.machine import Machine
@@ -42,8 +41,6 @@ class Problem:
             self.class_weight = class_weights(_by_label(spec.class_weight, classes), classes, y, weight)
         elif y is not None:
             mean, deviation = mean_and_deviation(y, weight)
-            if not math.isfinite(deviation):
-                raise InputError("the target's spread overflows float64: give it in larger units")
             self.deviation = deviation or 1.0
             if spec.scale:
                 self.target, self.mean, self.unit = (y - mean) / self.deviation, mean, self.deviation
@@ -83,11 +80,17 @@ class Problem:
 
     def fit(self, setting: Setting, control: Control) -> Machine:
         """A machine that answers in the target's own units."""
+        control.report(0)
         machine = fit(self.X, self.target, self.params(setting), self.weight, control, self.classes)
         if self.type not in REGRESSORS or not self.spec.scale:
             return machine
         intercept = machine.intercept * self.unit + self.mean
         return replace(machine, dual_coef=machine.dual_coef * self.unit, intercept=intercept)
+
+
+def ran_out_of_time(machine: Machine) -> bool:
+    """A fit keeps time for its audit, so it can stop for max_time before its control has expired."""
+    return any("max_time" in text for text in machine.warnings)
 
 
 def _by_label(option: Any, classes: Sequence[Label]) -> Any:

@@ -102,7 +102,7 @@ class FitCertificate(_Record):
 class Report(_Record):
     type: SvmType
     type_reason: str
-    source: Literal["trained", "libsvm", "scikit-learn"] = "trained"
+    source: Literal["trained", "estimator", "libsvm", "scikit-learn"] = "trained"
     target: str | None = None
     classes: list[Label] | None = None
     rows: int | None = Field(default=None, description="The rows trained on; null for an imported model.")
@@ -133,6 +133,7 @@ def machine_facts(machine: Machine) -> dict[str, Any]:
         "type": machine.type,
         "n_features": machine.n_features,
         "support_vectors": len(machine.support),
+        "bounded_support_vectors": int(machine.at_bound.sum()) if certificate else None,
         "margin": [_finite(margin) for margin in machine.margin.tolist()],
         "certificate": certificate,
         "library_version": _version(),

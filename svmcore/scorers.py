@@ -32,8 +32,9 @@ def metric_name(problem: Problem) -> str:
     if name in get_args(TwoClassMetric) and len(problem.classes) > 2:
         raise InputError(f"metric={name} is for two classes, and there are {len(problem.classes)}: use f1_macro, say")
     if name in _RANKINGS and (sizes := np.bincount(problem.y)).min() < FOLDS:
+        rarest = problem.classes[int(sizes.argmin())]
         raise InputError(
-            f'metric={name} needs every class in each of {FOLDS} folds, and "{problem.classes[sizes.argmin()]}" has '
+            f'metric={name} needs every class in each of {FOLDS} folds, and "{rarest}" has '
             f"{sizes.min()} rows to search on: use balanced_accuracy"
         )
     return name or ("accuracy" if problem.class_weight is None else "balanced_accuracy")

@@ -56,7 +56,7 @@ def support_page(model: "Model", offset: int, limit: int | None) -> SupportVecto
         vectors=_json_rows(vectors),
         instances=model.encoder.decode(vectors),
         dual_coef=machine.dual_coef[:, page].tolist(),
-        at_bound=machine.at_bound[page].tolist() if report.source == "trained" else None,
+        at_bound=machine.at_bound[page].tolist() if machine.certificate else None,
         intercept=machine.intercept.tolist(),
         n_support=machine.n_support.tolist(),
         kernel=machine.kernel.describe(),

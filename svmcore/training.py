@@ -7,21 +7,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits, read_table
 from svmcore.errors import FitWarning, InputError
 from svmcore.examples import Examples, gather
 from svmcore.fingerprint import fingerprint
+from svmcore.grid import Grid
 from svmcore.machine import Machine
 from svmcore.model import Model
 from svmcore.problem import Problem, Setting
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
-from svmcore.tuning import searched_options, tune
+from svmcore.tuning import tune
 from svmcore.validation import FEWEST_ROWS, OutOfTime, Splits, validate
 
-# A search is many fits, so when it takes this share of the time, the rest is enough for one more.
-_SEARCH_SHARE = 0.6
+# The search's share of max_time. The final fit has more rows and no warm start, so it is planned for half the rest.
+_SEARCH_SHARE = 0.5
 
 
 def train(
@@ -48,21 +51,21 @@ def train(
     encoder, problem = examples.encoded()
     notes = [*examples.notes, *encoder.notes]
 
-    tuned = spec.tune and _can_tune(problem, notes)
-    splits = _splits(examples, tuned, notes) if spec.validation else None
+    tuned = spec.tune and _can_tune(problem, examples, notes)
+    splits = Splits(examples, tuned) if spec.validation and _enough_rows("validation", examples, notes) else None
     searched, fitted = _milestones(tuned, splits)
     tuning = None
     if tuned:
-        part = control.part("tune", 0.02, searched, _SEARCH_SHARE * control.remaining())
-        tuning = _tune(splits.fitted(0).encoded()[1] if splits and splits.single else problem, part, notes)
+        seen = splits.fitted(0).encoded()[1] if splits and splits.single else problem
+        tuning = _tune(seen, control.part("tune", 0.02, searched), notes)
     setting = tuning.best if tuning else {}
 
     started = time.monotonic()
     machine = problem.fit(setting, control.part("fit", searched, fitted))
     seconds = time.monotonic() - started
     notes += _fit_notes(machine, examples)
-    validation = splits and _validate(splits, setting, seconds, control.part("validate", fitted, 1), notes)
-    machine = replace(machine, support=examples.table.rows[machine.support])
+    validation = _validate(splits, setting, seconds, control.part("validate", fitted, 1), notes) if splits else None
+    machine = replace(machine, support=examples.table.rows[machine.support].astype(np.intp))
 
     report = Report(
         type_reason=examples.type_reason,
@@ -72,7 +75,6 @@ def train(
         rows_without_target=examples.unlabelled,
         left_out={column.name: column.reason for column in encoder.left_out},
         parameters=problem.parameters(setting),
-        bounded_support_vectors=int(machine.at_bound.sum()),
         validation=validation,
         tuning=tuning,
         warnings=list(dict.fromkeys(notes)),
@@ -106,34 +108,28 @@ def _milestones(tuned: bool, splits: Splits | None) -> tuple[float, float]:
     return 0.02 + 0.98 * search / total, 0.02 + 0.98 * (search + 1) / total
 
 
-def _can_tune(problem: Problem, notes: list[str]) -> bool:
-    if not searched_options(problem):
+def _enough_rows(step: str, examples: Examples, notes: list[str]) -> bool:
+    if (rows := examples.measurable) < FEWEST_ROWS:
+        notes.append(f"{step} was skipped: it needs {FEWEST_ROWS} rows that can be held out, and there are {rows}")
+    return rows >= FEWEST_ROWS
+
+
+def _can_tune(problem: Problem, examples: Examples, notes: list[str]) -> bool:
+    if not Grid(problem).options:
         notes.append("tune had nothing to search: every option that it would choose was given")
-    elif len(problem.weight) < FEWEST_ROWS:
-        notes.append(f"tune was skipped: it needs {FEWEST_ROWS} rows, and there are {len(problem.weight)}")
-    else:
-        return True
-    return False
+        return False
+    return _enough_rows("tune", examples, notes)
 
 
 def _tune(problem: Problem, control: Control, notes: list[str]) -> Tuning:
-    tuning = tune(problem, control)
+    left = control.remaining()
+    tuning = tune(problem, control.part(None, 0, 1, _SEARCH_SHARE * left), reserve=(1 - _SEARCH_SHARE) * left / 2)
     if not tuning.complete:
         outcome = "the best so far is used" if tuning.best else "the defaults are used"
         notes.append(f"max_time ended the search early, and {outcome}: raise max_time for a full search")
     elif not tuning.best:
         notes.append("no candidate of the search could be fitted, so the defaults are used")
     return tuning
-
-
-def _splits(examples: Examples, tuned: bool, notes: list[str]) -> Splits | None:
-    if len(examples) < FEWEST_ROWS:
-        notes.append(f"validation was skipped: it needs {FEWEST_ROWS} rows, and there are {len(examples)}")
-    elif examples.classes is not None and len(examples.classes) == len(examples):
-        notes.append("validation was skipped: no class has a second row")
-    else:
-        return Splits(examples, tuned)
-    return None
 
 
 def _validate(

@@ -7,7 +7,7 @@ from svmcore.control import Control
 from svmcore.examples import Examples
 from svmcore.folds import FOLDS, assign_folds, run_each
 from svmcore.metrics import Answers, measure
-from svmcore.problem import Setting
+from svmcore.problem import Setting, ran_out_of_time
 from svmcore.report import Validation
 from svmcore.tuning import tune
 
@@ -15,6 +15,7 @@ FEWEST_ROWS = 20
 # Past these, one fold is a large enough sample. A search is repeated in every fold, so it switches sooner.
 _CROSS_VALIDATED_ROWS = 5000
 _NESTED_ROWS = 2000
+_FITS_IN_A_SEARCH = 80
 
 
 class OutOfTime(Exception):
@@ -41,19 +42,20 @@ class Splits:
 def validate(splits: Splits, setting: Setting, control: Control) -> Validation:
     """With a single split, `setting` must have been chosen on `splits.fitted(0)` alone."""
     examples = splits.examples
-    folds = [fold for fold in range(splits.count) if len(splits.held_out(fold))]
+    folds = range(splits.count)
 
     def answer(fold: int, part: Control) -> Answers:
         if part.expired():
             raise OutOfTime
         encoder, problem = splits.fitted(fold).encoded()
-        chosen = tune(problem, part.part(None, 0, 0.9)).best if splits.nested else setting
-        machine = problem.fit(chosen, part.part(None, 0.9 if splits.nested else 0, 1))
-        if part.expired():
+        tuning = tune(problem, part.part(None, 0, 0.9)) if splits.nested else None
+        machine = problem.fit(tuning.best if tuning else setting, part.part(None, 0.9 if tuning else 0, 1))
+        if ran_out_of_time(machine) or (tuning and not tuning.complete):
             raise OutOfTime
         return Answers.of(machine, encoder.encode(examples.table.take(splits.held_out(fold))).X)
 
-    answers = Answers.joined(run_each(answer, folds, control, len(examples)))
+    fits = len(folds) * (_FITS_IN_A_SEARCH if splits.nested else 1)
+    answers = Answers.joined(run_each(answer, folds, control, fits * len(examples)))
     rows = np.concatenate([splits.held_out(fold) for fold in folds])
     truth = None if examples.y is None else examples.y[rows]
     metrics = measure(answers, truth, examples.weight[rows], examples.classes)

@@ -12,7 +12,7 @@ from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.data import DEFAULT_LIMITS, Encoder, Numeric, Sparse
 from svmcore.data.libsvm import read_libsvm as read_rows
 from svmcore.errors import InputError, ModelFileError
-from svmcore.interchange.imported import foreign_kernel, imported_model
+from svmcore.interchange.imported import foreign_kernel, foreign_machine, imported_model
 from svmcore.model import Model
 from svmcore.params import CLASSIFIERS
 from svmcore.spec import REGRESSORS
@@ -86,12 +86,7 @@ def _read_model(text: str, ranges: _Ranges | None) -> Model:
             raise ModelFileError("the range file scales the target, which only suits regression: scale without -y")
         center, scale = ranges.target
         dual_coef, intercept = dual_coef * scale, intercept * scale + center
-    return imported_model(
-        "libsvm",
-        encoder,
-        classes,
-        notes,
-        {},
+    machine = foreign_machine(
         type=svm_type,
         kernel=kernel,
         vectors=vectors,
@@ -101,7 +96,9 @@ def _read_model(text: str, ranges: _Ranges | None) -> Model:
         intercept=intercept,
         platt=platt,
         label_rule=rule,
+        warnings=tuple(notes),
     )
+    return imported_model("libsvm", encoder, machine, classes, {})
 
 
 def _read_vectors(text: str, lines_before: int, total: int, coefficients: int) -> tuple[Floats, Matrix, int]:

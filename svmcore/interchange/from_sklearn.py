@@ -1,23 +1,33 @@
 """Reading a scikit-learn SVM, alone or at the end of a pipeline, from a joblib file."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
+from scipy import sparse
 from sklearn import svm
 from sklearn.pipeline import Pipeline
 
-from svmcore.arrays import as_dense, canonical
+from svmcore.arrays import Floats, as_dense, canonical
 from svmcore.errors import InputError, ModelFileError
-from svmcore.interchange.imported import foreign_kernel, imported_model
+from svmcore.estimator_base import BaseSVM
+from svmcore.interchange.imported import foreign_kernel, foreign_machine, imported_model
 from svmcore.interchange.pipelines import encoder_of
+from svmcore.machine import Machine
 from svmcore.model import Model
-from svmcore.params import CLASSIFIERS
+from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.spec import applies
 
-_TYPES = {svm.SVC: "svc", svm.NuSVC: "nu_svc", svm.SVR: "svr", svm.NuSVR: "nu_svr", svm.OneClassSVM: "one_class"}
+_TYPES: dict[type, SvmType] = {
+    svm.SVC: "svc",
+    svm.NuSVC: "nu_svc",
+    svm.SVR: "svr",
+    svm.NuSVR: "nu_svr",
+    svm.OneClassSVM: "one_class",
+}
 
 
 def read_joblib(path: Path) -> Model:
@@ -35,31 +45,58 @@ def read_joblib(path: Path) -> Model:
 
 def from_estimator(estimator: Any) -> Model:
     *steps, final = _flattened(estimator)
-    svm_type = _TYPES.get(type(final))
+    ours = isinstance(final, BaseSVM)
+    svm_type = final._type if ours else _TYPES.get(type(final))
     if svm_type is None:
         names = ", ".join(kind.__name__ for kind in _TYPES)
         raise ModelFileError(f"{type(final).__name__} cannot be carried over: only scikit-learn's {names} can")
     if not hasattr(final, "support_"):
         raise ModelFileError(f"the {type(final).__name__} was never fitted: fit it, then save it again")
-    kernel = foreign_kernel(final.kernel, final._gamma, final.degree, final.coef0)
-    encoder, vectors = encoder_of(steps, final)
-    classifier = svm_type in CLASSIFIERS
+    machine = final.machine_ if ours else _machine(final, svm_type)
+    if machine.kernel is None:
+        raise ModelFileError("a precomputed or callable kernel cannot be carried over: use a kernel expression")
+    encoder, shift = encoder_of(steps, final)
+    if shift.any():
+        machine = _shifted(machine, shift)
+    vectors = sparse.csr_matrix(machine.vectors) if encoder.sparse else as_dense(machine.vectors)
     settings = {name: float(getattr(final, name)) for name in ("C", "nu", "epsilon") if applies(name, svm_type)}
     return imported_model(
-        "scikit-learn",
+        "estimator" if ours else "scikit-learn",
         encoder,
-        _labels(final.classes_) if classifier else None,
-        ["scikit-learn's fit stopped at max_iter before it converged"] if final.fit_status_ else [],
+        replace(machine, vectors=canonical(vectors)),
+        _labels(final.classes_) if svm_type in CLASSIFIERS else None,
         {name: "inf" if value == math.inf else value for name, value in settings.items()},
+    )
+
+
+def _machine(final: Any, svm_type: SvmType) -> Machine:
+    classifier = svm_type in CLASSIFIERS
+    return foreign_machine(
         type=svm_type,
-        kernel=kernel,
-        vectors=canonical(vectors),
+        kernel=foreign_kernel(final.kernel, final._gamma, final.degree, final.coef0),
+        vectors=canonical(final.support_vectors_),
         support=final.support_,
         n_support=final.n_support_ if classifier else np.array([len(final.support_)]),
         dual_coef=as_dense(final.dual_coef_),
         intercept=final.intercept_,
         platt=np.column_stack([final._probA, final._probB]) if classifier and len(final._probA) else None,
         label_rule="top_score" if classifier and final.break_ties and len(final.classes_) > 2 else "votes",
+        warnings=("scikit-learn's fit stopped at max_iter before it converged",) if final.fit_status_ else (),
+    )
+
+
+def _shifted(machine: Machine, shift: Floats) -> Machine:
+    """The machine that gives x + shift the scores that this one gives x."""
+    assert machine.kernel is not None
+    vectors = as_dense(machine.vectors) + shift
+    if machine.kernel.is_shift_invariant:
+        return replace(machine, vectors=vectors)
+    # The coefficients of each pair sum to zero, so moving the vectors leaves w as it is.
+    if machine.coef is not None and machine.type != "one_class":
+        return replace(machine, vectors=vectors, intercept=machine.intercept - machine.coef @ shift)
+    raise ModelFileError(
+        f"a scaler that centres one-hot columns cannot be carried over with the kernel {machine.kernel}: "
+        "scale only the numeric columns, or pass with_mean=False"
     )
 
 

@@ -1,6 +1,5 @@
 """A Model around another library's fitted arrays."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,30 +24,28 @@ def foreign_kernel(name: Any, gamma: float, degree: int, coef0: float) -> Kernel
     return parse_kernel(name).resolved(gamma=gamma, degree=degree, coef0=coef0)
 
 
-def imported_model(
-    source: str,
-    encoder: Encoder,
-    classes: list[Label] | None,
-    notes: Sequence[str],
-    settings: dict[str, Any],
-    **arrays: Any,
-) -> Model:
-    """`arrays` are the fields of a Machine that the other library has; `settings` are its C, nu and epsilon."""
+def foreign_machine(**arrays: Any) -> Machine:
+    """From the fields of a Machine that the other library has, checked before compiled code sees them."""
     count, pairs = len(arrays["support"]), len(arrays["intercept"])
     unchecked = Machine(at_bound=np.zeros(count, bool), margin=np.full(pairs, np.nan), **arrays)
     machine = Machine.from_parts(*unchecked.to_parts())
-    if classes is not None and count:
-        machine = replace(machine, margin=_margins(machine))
-    kernel = str(machine.kernel)
-    assert machine.kernel is not None and machine.kernel.single is not None
+    return replace(machine, margin=_margins(machine)) if machine.n_classes and count else machine
+
+
+def imported_model(
+    source: str, encoder: Encoder, machine: Machine, classes: list[Label] | None, settings: dict[str, Any]
+) -> Model:
+    """`settings` are those of C, nu and epsilon that are known."""
+    assert machine.kernel is not None
+    kernel, factor = str(machine.kernel), machine.kernel.single
     report = Report.model_validate(
         {
             "source": source,
-            "type_reason": f"imported from {'LIBSVM' if source == 'libsvm' else source}",
+            "type_reason": "that of the imported model",
             "classes": classes,
             "left_out": {column.name: column.reason for column in encoder.left_out},
-            "parameters": Parameters(kernel=kernel, gamma=machine.kernel.single.gamma, **settings),
-            "warnings": notes,
+            "parameters": Parameters(kernel=kernel, gamma=factor.gamma if factor else None, **settings),
+            "warnings": machine.warnings,
             **machine_facts(machine),
         }
     )

@@ -8,13 +8,12 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from svmcore.arrays import Matrix, as_dense, is_dense
+from svmcore.arrays import Floats, is_dense
 from svmcore.data import Category, Encoder, Numeric, Sparse, level_text
 from svmcore.errors import ModelFileError
 
@@ -31,17 +30,22 @@ class _Value:
 
 @dataclass(frozen=True, slots=True)
 class _Indicator:
-    """One output of a one-hot encoded column."""
+    """(x - center) / scale of one output of a one-hot encoded column."""
 
     category: Category
     slot: int
+    center: float = 0.0
+    scale: float = 1.0
 
 
 _Symbol = _Value | _Indicator
 
 
-def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Matrix]:
-    """The encoder for the steps before the estimator `final`, and its support vectors as that encoder gives them."""
+def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Floats]:
+    """The encoder for the steps before the estimator `final`, and how far its outputs lie above theirs.
+
+    They differ where a scaler centred one-hot columns, since an encoder keeps their zeros at zero.
+    """
     first = next(step for step in (*steps, final) if hasattr(step, "n_features_in_"))
     count, names = first.n_features_in_, getattr(first, "feature_names_in_", None)
     symbols: list[_Symbol] = [_Value(column) for column in range(count)]
@@ -55,12 +59,12 @@ def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Matrix]:
     if not is_dense(vectors) and untouched and len(values) == len(symbols):
         scale = np.array([value.scale for value in values])
         scaled = np.flatnonzero(scale != 1)
-        return Encoder([Sparse(count, scaled, scale[scaled])], count, names), vectors
+        return Encoder([Sparse(count, scaled, scale[scaled])], count, names), np.zeros(count)
     features = _features(symbols, np.asarray(vectors.sum(axis=0)).ravel() / max(1, vectors.shape[0]))
     used = {symbol.column if isinstance(symbol, _Value) else symbol.category.column for symbol in symbols}
     reasons = [(column, "the pipeline drops it") for column in range(count) if column not in used]
-    encoder = Encoder(features, count, names, reasons=reasons)
-    return encoder, sparse.csr_matrix(vectors) if encoder.sparse else as_dense(vectors)
+    shift = [symbol.center / symbol.scale if isinstance(symbol, _Indicator) else 0.0 for symbol in symbols]
+    return Encoder(features, count, names, reasons=reasons), np.array(shift)
 
 
 def _features(symbols: list[_Symbol], means: Any) -> list[Numeric | Category]:
@@ -79,7 +83,8 @@ def _features(symbols: list[_Symbol], means: Any) -> list[Numeric | Category]:
             )
             features.append(Numeric(columns, fill, center, scale))
         elif [indicator.slot for indicator in run] == list(range(category.width)):
-            features.append(category)
+            heights = tuple(1 / indicator.scale for indicator in run)
+            features.append(category if set(heights) == {1} else replace(category, heights=heights))
         else:
             raise _refusal("a ColumnTransformer that splits a one-hot encoded column")
         start += len(run)
@@ -100,7 +105,7 @@ def _through(step: Any, symbols: list[_Symbol]) -> list[_Symbol]:
         return _imputed(step, symbols)
     if kind is preprocessing.OneHotEncoder:
         return [indicator for place, symbol in enumerate(symbols) for indicator in _one_hot(step, place, symbol)]
-    return _scaled(kind.__name__, symbols, *_affine(step))
+    return _scaled(symbols, *_affine(step))
 
 
 def _affine(step: Any) -> tuple[Any, Any]:
@@ -119,16 +124,12 @@ def _affine(step: Any) -> tuple[Any, Any]:
     raise _refusal(f"the step {kind.__name__}")
 
 
-def _scaled(name: str, symbols: list[_Symbol], centers: Any, scales: Any) -> list[_Symbol]:
-    result: list[_Symbol] = []
+def _scaled(symbols: list[_Symbol], centers: Any, scales: Any) -> list[_Symbol]:
     parts = (np.broadcast_to(part, len(symbols)).astype(float).tolist() for part in (centers, scales))
-    for symbol, center, scale in zip(symbols, *parts, strict=True):
-        if isinstance(symbol, _Value):
-            symbol = replace(symbol, center=symbol.center + center * symbol.scale, scale=symbol.scale * scale)
-        elif (center, scale) != (0, 1):
-            raise _refusal(f"{name} on one-hot encoded columns")
-        result.append(symbol)
-    return result
+    return [
+        replace(symbol, center=symbol.center + center * symbol.scale, scale=symbol.scale * scale)
+        for symbol, center, scale in zip(symbols, *parts, strict=True)
+    ]
 
 
 def _side_by_side(step: Any, symbols: list[_Symbol]) -> list[_Symbol]:
@@ -137,7 +138,7 @@ def _side_by_side(step: Any, symbols: list[_Symbol]) -> list[_Symbol]:
         chosen = [symbols[place] for place in step._transformer_to_input_indices[name]]
         if inner != "drop" and chosen:
             weight = (step.transformer_weights or {}).get(name, 1)
-            result += _scaled("transformer_weights", _through(inner, chosen), 0, 1 / weight) if weight else []
+            result += _scaled(_through(inner, chosen), 0, 1 / weight) if weight else []
     return result
 
 

@@ -108,7 +108,7 @@ def _labels(model: Model) -> tuple[list[int], list[str]]:
     else:
         labels = list(range(len(classes)))
         notes.append("LIBSVM's labels are integers: " + ", ".join(f"{code} is {classes[code]!r}" for code in labels))
-    if machine.platt is not None and model.report.source == "trained":
+    if model.labeller.platt is not None:
         weighted = ", though it labels by probability alone, without the class weights" if machine.class_weight else ""
         notes.append(f"this model labels by probability: run svm-predict -b 1{weighted}")
     elif len(classes) > 2 and machine.label_rule == "top_score":

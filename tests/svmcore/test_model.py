@@ -142,6 +142,14 @@ def test_evaluate_reads_a_labelled_file_by_the_models_schema(boxes, tmp_path):
     assert model.evaluate(new.drop(columns="shape"), new["shape"]).accuracy == found.accuracy
 
 
+@pytest.mark.parametrize(("header", "target", "weight"), [("n,y,x\n", "y", "n"), ("", 1, 0), ("", -2, -3)])
+def test_evaluate_finds_the_target_and_the_weights_where_training_did(header, target, weight, tmp_path):
+    (tmp_path / "old.csv").write_text(header + "1,0,1.5\n2,1,5.5\n")
+    (tmp_path / "new.csv").write_text(header + "3,0,1.5\n1,0,5.5\n")
+    model = train(tmp_path / "old.csv", target=target, weight=weight, C=10)
+    assert model.evaluate(tmp_path / "new.csv").accuracy == 0.75
+
+
 def test_evaluate_counts_an_unknown_label_as_an_error(boxes):
     model = boxes[1]
     rows = [{"width": 8, "height": 20, "wood": "oak"}] * 4

@@ -1,4 +1,5 @@
 import copy
+import json
 import os
 from pathlib import Path
 
@@ -116,3 +117,13 @@ def test_a_failed_save_leaves_the_old_file(content, tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*m\.safetensors'"):
         Model.from_bytes(content).save(path)
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.safetensors", b"old")]
+
+
+@pytest.mark.parametrize("name", ["table", "sparse"])
+def test_a_format_1_file_gives_the_answers_that_it_gave_when_it_was_written(name):
+    model = load(FIXTURES / f"format1-{name}.safetensors")
+    answers = json.loads((FIXTURES / "format1-answers.json").read_text())[name]
+    rows = answers.pop("rows")
+    assert model.score(rows).predictions() == pytest.approx(answers.pop("predict"), abs=1e-6)
+    for output, expected in answers.items():
+        assert model.score(rows, output).values == pytest.approx(np.array(expected), abs=1e-9)

@@ -73,7 +73,6 @@ def test_defaults_are_within_a_point_of_a_careful_pipeline(file, data, tmp_path)
         assert (model.report.rows, found.rows) == (len(fitted), len(scored))
         ours.append(found.accuracy or found.r2)
         theirs.append(pipeline_for(file, X).fit(X.iloc[fitted], y[fitted]).score(X.iloc[scored], y[scored]))
-    print(file.name, np.mean(ours), np.mean(theirs))
     assert np.mean(ours) >= np.mean(theirs) - 0.01
 
 

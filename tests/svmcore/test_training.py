@@ -1,7 +1,6 @@
 import hashlib
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -52,6 +51,8 @@ def test_the_target_chooses_the_type(y, chosen):
         (["a"] * 120, {}, "every row has the label 'a'"),
         ([1, "1"] * 60, {}, "1"),
         (None, {}, "target"),
+        ([0.5] * 119 + [-1e308], {}, r"row 119: the target -1e\+308"),
+        (["a", "b"] * 60, {"sample_weight": [1e308] * 120}, r"row 0: the weight 1e\+308"),
         (np.arange(120) + 0.5, {"type": "svc"}, "120 classes in 120 rows"),
         (["a", "b"] * 60, {"type": "svr"}, "a"),
         (["a", "b"] * 60, {"epsilon": 1}, "epsilon=1.0 does not apply to type svc"),
@@ -207,6 +208,22 @@ def test_an_infeasible_nu_names_the_classes_and_the_limit():
         train(column(*range(10)) ** 2, ["a"] * 9 + ["b"], type="nu_svc")
 
 
+def test_a_nu_that_leaves_no_margin_is_refused():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.raises(InputError, match="raise nu"):
+        train(X, np.arange(200) % 2, type="nu_svc", kernel="linear", nu=0.1)
+
+
+def test_one_class_keeps_its_own_rows_inside():
+    X = np.linspace(0, 1, 50)[:, None]
+    assert (train(X, type="one_class", nu=1e-5).predict(X) == 1).all()
+    assert train(np.full((10, 1), 7.0), type="one_class").predict(column(7, 70)).tolist() == [1, -1]
+
+
+def test_svmguide1_as_it_is_scores_96_percent(data):
+    assert train(data / "svmguide1").evaluate(data / "svmguide1.t").accuracy >= 0.96
+
+
 def test_a_constant_column_changes_no_score():
     X = column(0, 1, 3, 4)
     wider = np.hstack([X, np.full((4, 1), 2024.0)])
@@ -284,11 +301,14 @@ def test_the_progress_callback_can_abort_any_stage(stage):
 
 
 class Clock:
-    """Stands in for time.monotonic, and jumps on when a stage has made some progress."""
+    """Stands in for the time module, and jumps on when a stage has made some progress."""
 
     def __init__(self, monkeypatch, stage, calls, jump):
         self.now, self.stage, self.calls, self.jump = 0.0, stage, calls, jump
-        monkeypatch.setattr(time, "monotonic", lambda: self.now)
+        monkeypatch.setattr(svmcore.control, "time", self)
+
+    def monotonic(self):
+        return self.now
 
     def __call__(self, state):
         self.calls -= state.stage == self.stage

@@ -108,5 +108,6 @@ def test_large_data_is_screened_on_a_subsample():
 def test_a_search_that_cannot_run_says_so():
     assert "nothing to search" in train(*blobs(), tune=True, C=1, gamma=1).report.warnings[0]
     assert "tune was skipped" in train(*blobs(10), tune=True).report.warnings[0]
+    assert "there are 2" in train(blobs(30)[0], [0, *range(29)], type="svc", tune=True).report.warnings[0]
     with pytest.raises(InputError, match="metric=f1 is for two classes"):
         train(*blobs(k=3), tune=True, metric="f1")

@@ -65,6 +65,7 @@ def assert_same(model, estimator, X):
         svm.SVR(kernel="sigmoid", gamma=0.01),
         svm.NuSVR(kernel="linear"),
         svm.OneClassSVM(),
+        make_pipeline(StandardScaler(), svmcore.SVC(kernel="laplacian", probability=True)),
         make_pipeline(StandardScaler(), MinMaxScaler((-1, 2)), "passthrough", svm.SVC()),
         make_pipeline(RobustScaler(), make_pipeline(MaxAbsScaler(), svm.SVR())),
         GridSearchCV(make_pipeline(StandardScaler(with_std=False), svm.SVC()), {"svc__C": [1, 9]}, cv=2),
@@ -137,6 +138,18 @@ def test_a_column_transformer_is_carried_over(columns, carried):
     assert "note" in model.report.left_out
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_scaler_after_one_hot_columns(kernel, centred, carried):
+    columns = make_column_transformer((OneHotEncoder(sparse_output=False), ["job", "zone"]), ("passthrough", ["pay"]))
+    estimator = make_pipeline(columns, StandardScaler(with_mean=centred), svm.SVC(kernel=kernel)).fit(*people(0))
+    if centred and kernel == "poly":
+        with pytest.raises(ModelFileError, match=r"centres one-hot columns.*poly"):
+            carried(estimator)
+    else:
+        assert_same(carried(estimator), estimator, people(1)[0])
+
+
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
@@ -144,6 +157,7 @@ def test_a_column_transformer_is_carried_over(columns, carried):
         (make_pipeline(MinMaxScaler(clip=True), svm.SVC()), "clip=True"),
         (make_pipeline(SimpleImputer(add_indicator=True), svm.SVC()), "add_indicator"),
         (make_pipeline(SimpleImputer(missing_values=-1), svm.SVC()), "missing_values=-1"),
+        (svmcore.SVC(kernel=np.inner), "callable"),
         (svm.LinearSVC(), "LinearSVC"),
         (svm.SVC(kernel=np.inner), "a Python function"),
     ],

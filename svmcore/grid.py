@@ -1,0 +1,53 @@
+"""The candidates of a search: a coarse grid in steps of 4, then its winner's neighbours at steps of 2."""
+
+import math
+from itertools import product
+
+from svmcore.problem import Problem, Setting
+
+# Each runs from the most regularised value to the least. gamma and epsilon are multiples of their defaults.
+_AXES = {
+    "gamma": [4.0**power for power in range(-4, 4)],
+    "C": [4.0**power for power in range(-2, 7)],
+    "nu": [0.8 / 2**power for power in range(8)],
+    "epsilon": [4.0, 2.0, 1.0, 0.25],
+}
+
+
+class Grid:
+    """gamma is crossed with the option that regularises. A third option varies only around their winner."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._defaults = problem.defaults
+        self.options = [name for name in _AXES if name in problem.defaults and getattr(problem.spec, name) is None]
+        self._crossed = self.options[: 2 if "gamma" in self.options else 1]
+
+    def coarse(self) -> list[dict[str, float]]:
+        start = {name: self._defaults[name] for name in self.options}
+        return [
+            start | dict(zip(self._crossed, pick, strict=True)) for pick in product(*map(self._axis, self._crossed))
+        ]
+
+    def around(self, centre: dict[str, float]) -> list[dict[str, float]]:
+        def near(name: str) -> list[float]:
+            step, most = (math.sqrt(2), 1.0) if name == "nu" else (2.0, math.inf)
+            return [centre[name] / step, centre[name], min(centre[name] * step, most)]
+
+        square = [centre | dict(zip(self._crossed, pick, strict=True)) for pick in product(*map(near, self._crossed))]
+        return square + [
+            centre | {name: value} for name in self.options[len(self._crossed) :] for value in self._axis(name)
+        ]
+
+    def is_underfit(self, setting: Setting) -> bool:
+        """Whether C is below its usual value. A wide kernel varies as gamma does, so there it takes C / gamma."""
+        width = self._defaults["gamma"] / setting["gamma"] if "gamma" in setting else 1.0
+        return setting.get("C", math.inf) < max(1.0, width)
+
+    def _axis(self, name: str) -> list[float]:
+        unit = self._defaults[name] if name in ("gamma", "epsilon") else 1.0
+        return [unit * value for value in _AXES[name]]
+
+
+def flexibility(setting: Setting) -> tuple[float, ...]:
+    """Sorts settings from the most regularised."""
+    return setting.get("C", 0), -setting.get("nu", 0), setting.get("gamma", 0), -setting.get("epsilon", 0)
