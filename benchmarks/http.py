@@ -1,6 +1,6 @@
 """Requests a second on one core: svmserve with its default logs and metrics, against the peers' servers.
 
-    python -m benchmarks.http [--seconds N] [WORD ...]
+    python -m benchmarks.http [--rounds N] [WORD ...]
 
 Words select the cases whose names hold one of them. One-row cases keep 16 connections busy. Larger ones send one
 request at a time and report the median, since the slowest peer answers only a few in a run.
@@ -10,6 +10,7 @@ import argparse
 import io
 import json
 import os
+import statistics
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -65,7 +66,7 @@ OTHERS = [
         "decision_function": "svmguide1",
         "predict_proba": "calibrated",
     }.items()
-    for rows in (1, 1000)
+    for rows in ((1000,) if form in ("CSV", "npy", "decision_function") else (1, 1000))
 ]
 
 
@@ -142,28 +143,29 @@ def labels(url: str, request: wrk.Request) -> Any:
     return values.argmax(axis=1) if output["name"] == "predict_proba" else values.ravel()
 
 
-def measure(case: Case, urls: dict[str, str], seconds: int, core: int) -> dict[str, float]:
-    rates, expected = {}, None
-    for server, url in urls.items():
-        if (sent := request(case, server)) is None:
-            continue
-        # This is also the warm-up, and it waits for whatever the last run left unanswered.
-        found = labels(url, sent)
-        expected = found if expected is None else expected
-        if (agreement := np.mean(found == expected)) < 0.97:
+def measure(case: Case, urls: dict[str, str], rounds: int, core: int) -> dict[str, float]:
+    """The servers take turns of a second, so that a disturbance does not fall on one of them alone."""
+    requests = {server: sent for server in urls if (sent := request(case, server))}
+    found = {server: labels(urls[server], sent) for server, sent in requests.items()}  # also the warm-up
+    for server in requests:
+        if (agreement := np.mean(found[server] == found[OURS])) < 0.97:
             raise RuntimeError(f"{case}: {server} agrees with {OURS} on only {agreement:.0%} of the rows")
-        load = wrk.run(url, sent, seconds, 16 if case.rows == 1 else 1, core)
-        rates[server] = load.per_second if case.rows == 1 else 1000 / load.median_ms
-        httpx.get(url + "/", timeout=60, trust_env=False)
-    return rates
+    rates: dict[str, list[float]] = {server: [] for server in requests}
+    with httpx.Client(timeout=60, trust_env=False, verify=False) as http:
+        for _ in range(rounds):
+            for server, sent in requests.items():
+                load = wrk.run(urls[server], sent, 1, 16 if case.rows == 1 else 1, core)
+                rates[server].append(load.per_second if case.rows == 1 else 1000 / load.median_ms)
+                http.get(urls[server] + "/health")  # any answer shows that the last request has left the core
+    return {server: statistics.median(values) for server, values in rates.items()}
 
 
-def report(title: str, cases: list[Case], urls: dict[str, str], seconds: int, core: int) -> None:
+def report(title: str, cases: list[Case], urls: dict[str, str], rounds: int, core: int) -> None:
     ratios = []
 
     def rows() -> Iterator[list[object]]:
         for case in cases:
-            rates = measure(case, urls, seconds, core)
+            rates = measure(case, urls, rounds, core)
             ratios.append(rates[OURS] / max(rate for server, rate in rates.items() if server != OURS))
             yield [case, *map(rates.get, urls), f"{ratios[-1]:.1f}x"]
         yield ["geometric mean", *[None] * len(urls), f"{geometric_mean(ratios):.1f}x"]
@@ -175,7 +177,7 @@ def report(title: str, cases: list[Case], urls: dict[str, str], seconds: int, co
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--seconds", type=int, default=2, help="for each server and case")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each server and case")
     arguments = parser.parse_args()
     main_cases, others = (
         [case for case in cases if any(word in str(case) for word in arguments.words or [""])]
@@ -196,9 +198,9 @@ def main() -> None:
                 peer_servers.save(folder, peer, name, estimator, *dataset(name))
         urls = {OURS: server.url}
         urls |= {peer: stack.enter_context(peer_servers.running(folder, peer, server_core)).url for peer in peers}
-        report("/predict, requests a second", main_cases, urls, arguments.seconds, client_core)
+        report("/predict, requests a second", main_cases, urls, arguments.rounds, client_core)
         urls = {name: urls[name] for name in (OURS, *usual)}
-        report("Other forms, requests a second", others, urls, arguments.seconds, client_core)
+        report("Other forms, requests a second", others, urls, arguments.rounds, client_core)
 
 
 if __name__ == "__main__":

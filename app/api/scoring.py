@@ -67,7 +67,7 @@ class Scores(_Scored):
         description="With two classes, one score a row, and positive means classes[1]. With more, a list a row."
     )
     classes: list[Label] | None
-    pairs: list[tuple[Label, Label]] = Field([], description="For ovo: positive means the first class of the pair.")
+    pairs: list[list[Label]] = Field([], description="For ovo: positive means the first class of the pair.")
 
 
 class Probabilities(Predictions):

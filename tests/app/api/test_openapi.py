@@ -12,6 +12,13 @@ from tests.servers import serve
 
 SHIPPED = Path(__file__).parents[3] / "models" / "iris"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+# A long poll would rightly keep the run waiting, and a made-up name would stop most requests at the 404.
+FUZZING = """
+parameters = { wait = 0 }
+[[operations]]
+exclude-method = "DELETE"
+parameters = { wait = 0, model = "iris", name = "iris", version = "1" }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -64,14 +71,13 @@ def test_schemathesis_finds_no_server_error_and_no_mismatch(shipped):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shipped.url}/openapi.json", "--checks", CHECKS]
     command += [
         "--seed=1",
-        "--max-examples=12",
+        "--max-examples=25",
         "--phases=examples,fuzzing",
         "--generation-database=none",
         "--no-color",
     ]
-    # A long poll would rightly keep the run waiting.
-    (shipped.folder / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n')
+    (shipped.folder / "schemathesis.toml").write_text(FUZZING)
     before = len(log_lines(shipped))
     result = subprocess.run(command, cwd=shipped.folder, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
-    assert len(log_lines(shipped)) - before > 200
+    assert sum(line.get("model") == "iris" for line in log_lines(shipped)[before:]) > 30
