@@ -22,7 +22,7 @@ lint: .venv/.has-lint
 	$(BIN)/lint-imports
 
 # Every benchmark, or some: make bench BENCHMARKS="fit http"
-BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py)))
+BENCHMARKS ?= $(filter-out peer_%,$(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py))))
 bench: .venv/.has-test .venv/.has-bench
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

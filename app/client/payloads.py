@@ -64,8 +64,8 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict
     table = read_table(source, header=options.get("header"))
     if table.is_text:
         raise InputError("a file holds its own targets: name their column in target, or pass a frame or an array")
-    # Labels of mixed types are refused here, while they still have them.
-    labelled(table, options.get("target"), y, needs_target=False)
+    if y is not None or options.get("target") is not None:
+        labelled(table, options.get("target"), y)  # refuses labels of mixed types, while they still have them
     if table.sparse:
         targets = None if y is None else column_of(y).cells
         rows = _sparse_rows(table.matrix)
@@ -76,7 +76,7 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict
     columns = _arrow(table)
     if y is not None:
         name = "target" if table.named else str(table.width)
-        while table.position(name) is not None:
+        while name in table.names:
             name += "_"
         columns, options = columns.append_column(name, _arrow_cells(column_of(y).cells)), options | {"target": name}
     yield {"files": {"file": ("the data", _parquet(columns))}, "data": _form(options)}
@@ -149,5 +149,7 @@ def _csv(columns: Any, table: Table) -> bytes:
     from pyarrow import csv
 
     stream = io.BytesIO()
-    csv.write_csv(columns, stream, csv.WriteOptions(table.named, delimiter=";" if table.decimal == "," else ","))
+    csv.write_csv(
+        columns, stream, csv.WriteOptions(include_header=table.named, delimiter=";" if table.decimal == "," else ",")
+    )
     return stream.getvalue()

@@ -1,0 +1,210 @@
+"""The client against a real server. Expected answers come from the same model scored in this process."""
+
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+import svmcore
+from app.client import Client, JobFailed, ServerError, Unreachable
+from tests.servers import free_port, serve
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(400, 4))
+Y = np.array(["a", "b", "c", "d"])[(X[:, 0] > 0) + 2 * (X[:, 1] > 0)]
+FRAME = pd.DataFrame({"size": X[:, 0].round(3), "shade": np.where(X[:, 1] > 0, "dark", "007"), "target": X[:, 2]})
+QUICK = {"validation": False}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    settings = {"admin_key": "admin", "api_key": "scoring", "refresh_seconds": 0.01, "max_outputs": 1000}
+    with serve(tmp_path_factory.mktemp("client"), **settings) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(server.url, "admin") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def small_parts(server):
+    with Client(server.url, "scoring", chunk_bytes=2000) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def quadrants(client):
+    model = svmcore.train(X, Y, probability=True, **QUICK)
+    client.upload("quadrants", model)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("source", "y"),
+    [
+        (X, Y),
+        (X, X[:, 0] > 0),
+        (X.tolist(), [2**53 + int(x > 0) for x in X[:, 0]]),
+        (X, np.where(X[:, 0] > 0, "007", "7")),
+        (FRAME, pd.Series(Y)),
+        (pl.from_pandas(FRAME), X[:, 3]),
+        (FRAME.to_dict("records"), Y),
+        (sparse.csr_matrix(np.c_[X * (abs(X) > 1), np.zeros(400)]), Y),
+    ],
+)
+def test_training_over_the_wire_gives_the_model_that_training_here_does(client, source, y):
+    trained = client.train("wire", source, y, promote=True, C=2, tol=1e-7, **QUICK)
+    here = svmcore.train(source, y, C=2, tol=1e-7, **QUICK)
+    assert trained.live
+    assert list(map(repr, trained.report.classes or ())) == list(map(repr, here.classes or ()))
+    predictions = client.predict("wire", source)
+    assert predictions.dtype == here.predict(source).dtype
+    assert predictions.tolist() == (
+        here.predict(source).tolist() if here.classes else pytest.approx(here.predict(source), abs=1e-5)
+    )
+    np.testing.assert_allclose(client.decision_function("wire", source), here.decision_function(source), atol=1e-5)
+
+
+def test_a_file_is_trained_on_with_progress_and_then_evaluated(client, tmp_path):
+    FRAME.assign(kind=Y).to_csv(file := tmp_path / "shades.csv", index=False)
+    seen = []
+    trained = client.train("shades", file, target="kind", ignore=["target"], progress=seen.append)
+    assert (trained.version, trained.live, seen[-1].fraction) == (1, True, 1)
+    assert [step.fraction for step in seen] == sorted(step.fraction for step in seen)
+    assert trained.report.validation.accuracy > 0.95
+    assert client.version("shades").options["ignore"] == ["target"]
+    right = np.mean(client.predict("shades", file) == Y)
+    assert client.evaluate("shades", file)[1].accuracy == pytest.approx(right)
+    assert client.evaluate("shades", FRAME, Y, versions=[1])[1].accuracy == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, np.ndarray.tolist, list, pd.DataFrame, sparse.csr_matrix]
+)
+def test_rows_sent_in_parts_come_back_whole_and_in_order(small_parts, quadrants, form):
+    assert small_parts.predict("quadrants", form(X)).tolist() == quadrants.predict(X).tolist()
+    scores = small_parts.decision_function("quadrants", form(X), shape="ovo")
+    np.testing.assert_allclose(scores, quadrants.decision_function(X, "ovo"), atol=1e-9)
+
+
+def test_parts_shrink_to_what_the_server_allows(client, quadrants, tmp_path):
+    np.save(file := tmp_path / "rows.npy", X)
+    for rows in (X, file):  # 400 rows of 4 probabilities are over this server's 1,000 outputs
+        np.testing.assert_allclose(client.predict_proba("quadrants", rows), quadrants.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "style", [{}, {"sep": ";", "decimal": ","}, {"encoding": "utf-16", "sep": "\t"}, {"header": False}]
+)
+def test_a_file_in_parts_scores_as_it_does_whole(client, small_parts, tmp_path, style):
+    model = svmcore.train(FRAME, Y, **QUICK)
+    client.upload("parts", model, promote=True)
+    FRAME.to_csv(file := tmp_path / "rows.csv", index=False, **style)
+    np.testing.assert_allclose(small_parts.decision_function("parts", file), model.decision_function(FRAME), atol=1e-9)
+
+
+def test_a_libsvm_file_in_parts_keeps_the_models_index_base(client, small_parts, tmp_path):
+    (train := tmp_path / "train").write_text("1 0:2 2:5\n-1 0:1 1:1\n")
+    (test := tmp_path / "test").write_text("1 2:5\n-1 1:1\n1\n" * 200)
+    client.upload("zero", model := svmcore.train(train, **QUICK))
+    expected = model.decision_function([[0, 0, 5], [0, 1, 0], [0, 0, 0]] * 200)
+    np.testing.assert_allclose(small_parts.decision_function("zero", test), expected, atol=1e-9)
+
+
+def test_all_parts_come_from_one_version_even_across_a_promotion(client, small_parts):
+    for shift in (0, 100):
+        client.upload("swap", svmcore.train(X, X[:, 0] + shift, **QUICK))
+
+    class Promoting(list):
+        def __getitem__(self, part):
+            if part.start:
+                client.promote("swap", 2)
+            return super().__getitem__(part)
+
+    answers = small_parts.score("swap", Promoting(X.tolist()))
+    assert client.model("swap").aliases == {"live": 2}
+    assert answers.version == 1
+    assert answers.predictions.max() < 50
+
+
+def test_empty_rows_and_bad_cells_are_placed_in_the_callers_rows(small_parts, quadrants):
+    rows = X.copy()
+    rows[399] = np.nan
+    with pytest.warns(UserWarning, match="in the part that starts at row .* no value at all"):
+        predictions, scores = small_parts.predict("quadrants", rows), small_parts.predict_proba("quadrants", rows)
+    assert predictions[399] is None
+    assert np.isnan(scores).any(axis=1).nonzero()[0].tolist() == [399]
+    rows[399] = np.inf
+    with pytest.raises(ServerError, match=r"starts at row \d+: row \d+") as refusal:
+        small_parts.predict("quadrants", rows)
+    assert sum(int(word.strip(":,")) for word in str(refusal.value).split()[7:10:2]) == 399
+
+
+def test_errors_carry_the_servers_message_and_status(client, small_parts, quadrants):
+    with pytest.raises(ServerError, match='no model "absent"') as refusal:
+        client.predict("absent", X[:1])
+    assert refusal.value.status == 404
+    with pytest.raises(ServerError, match="the API key opens only scoring"):
+        small_parts.models()
+    with pytest.raises(ServerError, match="infinite"):
+        client.predict("quadrants", [[1, 2, 3, float("inf")]])
+    with pytest.raises(JobFailed, match="infeasible") as failure:
+        client.train("never", X, X[:, 0] > 2, type="nu_svc", nu=0.9)
+    assert failure.value.job.status == "failed"
+    with pytest.raises(svmcore.InputError, match='unknown option "gama"'):
+        client.train("never", X, Y, gama=1)
+    with pytest.raises(svmcore.InputError):
+        client.train("never", X[:2], [1, "1"])
+
+
+def test_a_wait_that_times_out_leaves_the_job_and_ctrl_c_cancels_it(client):
+    noise = RANDOM.normal(size=(20_000, 20)), RANDOM.integers(2, size=20_000)
+    job = client.submit("slow", *noise, tune=True, idempotency_key="once")
+    assert client.submit("slow", *noise, tune=True, idempotency_key="once").id == job.id
+    with pytest.raises(TimeoutError):
+        client.wait(job.id, timeout=0.1)
+    assert client.cancel(job.id).status == "cancelled"
+    with pytest.raises(JobFailed, match="cancelled"):
+        client.wait(job.id)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        client.train("slow", *noise, tune=True, progress=interrupt)
+    assert [job.status for job in client.jobs("slow")] == ["cancelled", "cancelled"]
+
+
+def test_no_server_and_another_kind_of_server_are_told_apart():
+    with Client(f"http://user:secret@127.0.0.1:{free_port()}") as client, pytest.raises(Unreachable) as failure:
+        client.models()
+    assert "secret" not in str(failure.value)
+
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(200)
+            self.end_headers()
+            self.wfile.write(b"<html>")
+
+    with HTTPServer(("127.0.0.1", 0), Page) as other, Client(f"http://127.0.0.1:{other.server_port}") as client:
+        threading.Thread(target=other.handle_request).start()
+        with pytest.raises(ServerError, match="not as svmserve does"):
+            client.models()
+
+
+def test_the_examples_of_the_python_page_run(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    names = {}
+    exec(code.replace('"http://127.0.0.1:8000", key=None', f'"{server.url}", key="admin"'), names)
+    assert np.mean(names["labels"] == names["y"]) > 0.95
