@@ -60,7 +60,8 @@ def test_an_install_trains_serves_and_reports_from_another_folder(repository, tm
     reuse_compiled_code(packages)
     programs, server = tmp_path / "venv" / "bin", Server(tmp_path / "elsewhere")
     server.env.pop("PYTHONPATH", None)
-    where = run(programs / "python", "-c", "import app, svmcore; print(app.__file__, svmcore.__file__)", cwd=tmp_path)
+    probe = "import app, svmcore; print(app.__file__, svmcore.__file__)"
+    where = run(programs / "python", "-c", probe, cwd=tmp_path, env=server.env)
     assert all(Path(file).is_relative_to(packages) for file in where.split())
 
     # A user's own package of the same name must not shadow ours.

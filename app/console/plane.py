@@ -97,12 +97,11 @@ class Plane:
 
 def _direction(encoder: Encoder, index: int) -> Direction:
     feature, offset = next((one, at) for one, at in encoder.placed if at <= index < at + one.width)
-    slot = index - offset
+    slot, prefix = index - offset, "" if encoder.named else "column "
     if isinstance(feature, Sparse):
         scale = feature.divisors(np.array([slot]))[0] if len(feature.scaled) else 1.0
         return Direction(index, f"feature {slot + (encoder.index_base or 0)}", 0.0, float(scale))
     if isinstance(feature, Numeric):
-        name = encoder.names[int(feature.columns[slot])]
-        name = name if encoder.named else f"column {name}"
+        name = prefix + encoder.names[int(feature.columns[slot])]
         return Direction(index, name, float(feature.center[slot]), float(feature.scale[slot]))
-    return Direction(index, encoder.feature_names()[index])
+    return Direction(index, prefix + encoder.feature_names()[index])

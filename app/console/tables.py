@@ -53,20 +53,24 @@ def search(tuning: Tuning) -> Grid | None:
     for one, score in sorted(scored, key=lambda pair: (pair[0].parameters == tuning.best, pair[0].folds, pair[1])):
         best[one.parameters.get(down, 0), one.parameters.get(across, 0)] = one, score
     rows, columns = (sorted(set(values)) for values in zip(*best, strict=True))
-    scores = sorted({score for _, score in best.values()})
+    every = sorted({score for _, score in best.values()})
+    finished = sorted({score for one, score in best.values() if one.folds >= tuning.folds})
 
     def cell(place: tuple[float, float]) -> Cell:
         if place not in best:
             return Cell()
         one, score = best[place]
-        kind = "best" if one.parameters == tuning.best else "dropped" if one.folds < tuning.folds else ""
-        # By rank: a few hopeless candidates would otherwise take up the whole scale.
         text = f"{score:.3f}" if abs(score) < 10 else summary.number(score)
-        return Cell(text, ((scores.index(score) + 1) / len(scores)) ** 2, kind)
+        if one.parameters == tuning.best:
+            return Cell(text, 1, "best")
+        # By rank: a few hopeless candidates would otherwise take up the whole scale.
+        if one.folds >= tuning.folds:
+            return Cell(text, 0.15 + 0.75 * ((finished.index(score) + 1) / len(finished)) ** 2)
+        return Cell(text, 0.35 * ((every.index(score) + 1) / len(every)) ** 2, "dropped")
 
     caption = f"Mean {tuning.metric} over {tuning.folds} folds of {tuning.rows:,} rows. The choice is outlined."
     if any(one.folds < tuning.folds for one, _ in best.values()):
-        caption += " Candidates in italics were dropped early, so their scores rest on fewer rows."
+        caption += " Grey candidates were dropped early, so their scores come from fewer rows and do not compare."
     if len(names) > 2:
         caption += f" Each cell has its best {names[2]}."
     row_labels = [summary.number(value) if down else "" for value in rows]
