@@ -1,7 +1,7 @@
 """A fitted support vector machine: plain arrays in scikit-learn's layout, and the answers they give."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,15 +14,16 @@ from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
 from svmcore.errors import InputError
 from svmcore.finite import first_not_finite
 from svmcore.kernels import Kernel
-from svmcore.kernels.matrices import in_tasks
+from svmcore.kernels.matrices import ONE_TASK, in_tasks
 from svmcore.multiclass import one_against_rest, pair_coefficients
 from svmcore.params import CLASSIFIERS, SvmType
-from svmcore.scoring import KernelScorer, ProductScorer, Scorer
+from svmcore.scoring import KernelScorer, Packed, ProductScorer, Scorer
+from svmcore.screening import UNDECIDED, Screen
 
 if TYPE_CHECKING:
     from svmcore.cuda.scoring import CudaScorer
 
-_GPU_WORK = 10**8  # multiply-adds, under which a batch is scored sooner on the CPU
+_GPU_WORK = 2e8  # multiply-adds, under which a batch is scored sooner on the CPU
 
 
 @dataclass(frozen=True)
@@ -82,14 +83,19 @@ class Machine:
             return None
         return linear_weights(self.dual_coef, self.n_support, self.vectors)
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """Roughly the multiply-adds that one row takes."""
-        return self._scorer.cost
+        size, pairs = int(self.vectors.size), len(self.intercept)
+        if self.kernel is None or self.coef is not None:
+            return 100.0 + pairs * (200 + 4 * (self.n_features if is_dense(self.vectors) else 500))
+        return 100.0 + 200 * pairs + 2 * size + (40 + 8 * len(self.dual_coef)) * len(self.support)
 
     @property
     def nbytes(self) -> int:
-        return self._scorer.nbytes + self.dual_coef.nbytes + 12 * int(self.vectors.size)
+        """The memory that it takes once it has scored."""
+        screen = self._screen.nbytes if self._screen else 0
+        return self._scorer.nbytes + screen + self.dual_coef.nbytes + 12 * int(self.vectors.size)
 
     def decision(self, X: Matrix, shape: str = "ovr") -> Floats:
         """One score a row; with more than two classes, one for each class ("ovr") or each pair ("ovo")."""
@@ -99,7 +105,11 @@ class Machine:
 
     def predict(self, X: Matrix) -> NDArray[Any]:
         """Class codes, regression values, or +1 for an inlier and -1 for an anomaly."""
-        return self._answer(X, self._labels) if self.platt is None else self.probabilities(X)[1]
+        if self.platt is not None:
+            return self.probabilities(X)[1]
+        if self._screen is None or (self.device == "cuda" and self._worth_a_gpu(X)):
+            return self._answer(X, self._labels)
+        return self._in_parts(X, self._screened_labels)
 
     def probabilities(self, X: Matrix) -> tuple[Floats, Indices]:
         """Class probabilities, and the class for which probability times class weight is greatest."""
@@ -134,30 +144,53 @@ class Machine:
             return (score >= 0 if votes else score > 0).astype(np.intp)
         return np.where(score > 0 if votes else score >= 0, 1, -1) if self.type == "one_class" else score
 
+    def _screened_labels(self, X: Matrix, first_row: int) -> Indices:
+        codes, undecided = self._screen(X)  # type: ignore[misc]
+        if self.type == "one_class":
+            codes[codes == 0] = -1
+        if undecided:
+            rows = (codes == UNDECIDED).nonzero()[0]
+            codes[rows] = self._labels(_finite(self._scorer(X[rows]), first_row + rows))
+        return codes
+
     def _answer(self, X: Matrix, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        """`finish` of the pair scores, worked out a part of the rows at a time so that memory stays bounded."""
+        """`finish` of the pair scores."""
+        on_gpu = self.device == "cuda" and self._worth_a_gpu(X)
+        scorer = self._cuda_scorer if on_gpu else self._scorer
+
+        def answer(rows: Matrix, first_row: int) -> NDArray[Any]:
+            return finish(_finite(scorer(rows), range(first_row, first_row + rows.shape[0])))
+
+        return self._in_parts(X, answer, on_gpu)
+
+    def _in_parts(self, X: Matrix, answer: Callable[[Matrix, int], NDArray[Any]], on_gpu: bool = False) -> NDArray[Any]:
+        """Answer a part of the rows at a time: on every core, and with bounded memory."""
         count, width = X.shape
         if width != self.n_features:
             raise InputError(f"the rows have {width} features, and the model takes {self.n_features}")
-        on_gpu = self.device == "cuda" and self._worth_a_gpu(count)
-        scorer, parts = self._cuda_scorer if on_gpu else self._scorer, {}
+        if count * self.cost < ONE_TASK:
+            return answer(X, 0)
+        parts = {}
 
         def work(part: slice) -> None:
-            scores = scorer(X if part.stop - part.start >= count else X[part])
-            if (place := first_not_finite(scores)) is not None:
-                raise InputError(f"row {part.start + place[0]}: its score overflows float64, check it for huge values")
-            parts[part.start] = finish(scores)
+            parts[part.start] = answer(X if part.stop - part.start >= count else X[part], part.start)
 
         if on_gpu:
             # On a few threads, so that one part's upload overlaps another's arithmetic.
             step = self._cuda_scorer.rows_at_once
             threads.run(lambda number: work(slice(number * step, (number + 1) * step)), -(-count // step), 4)
         else:
-            in_tasks(work, count, self._scorer.cost + 200 * len(self.intercept), None)
-        return parts[0] if len(parts) == 1 else np.concatenate([parts[start] for start in sorted(parts)])
+            in_tasks(work, count, self.cost, None)
+        return np.concatenate([parts[start] for start in sorted(parts)])
 
-    def _worth_a_gpu(self, rows: int) -> bool:
-        return self.coef is None and rows * len(self.support) * (20 + self.n_features) > _GPU_WORK
+    def _worth_a_gpu(self, X: Matrix) -> bool:
+        return self.coef is None and bool(X.shape[0] * self.cost > _GPU_WORK) and len(self.support) > 0
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        if self.kernel is None or self.type in ("svr", "nu_svr") or self.platt is not None:
+            return None
+        return Screen.of(self.kernel, self.vectors, self.n_support, self.dual_coef, plain(self.intercept))
 
     @cached_property
     def _cuda_scorer(self) -> "CudaScorer":
@@ -172,11 +205,19 @@ class Machine:
         if self.coef is not None:
             return ProductScorer(self.coef, intercept)
         if self.kernel is not None:
-            return KernelScorer(self.kernel, self.vectors, self.n_support, self.dual_coef, intercept)
+            return KernelScorer(
+                Packed.of(self.kernel, self.vectors, self.n_support, self.dual_coef, intercept, np.float64)
+            )
         values, pairs, vectors = pair_coefficients(self.dual_coef, self.n_support)
         weights = np.zeros((len(intercept), self.n_features))
         weights[pairs, self.support[vectors]] = values
         return ProductScorer(weights, intercept)
+
+
+def _finite(scores: Floats, rows: Sequence[int] | Indices) -> Floats:
+    if (place := first_not_finite(scores)) is not None:
+        raise InputError(f"row {rows[place[0]]}: its score overflows float64, check it for huge values")
+    return scores
 
 
 def linear_weights(dual_coef: Floats, n_support: Indices, vectors: Matrix) -> Matrix:

@@ -35,15 +35,17 @@ def pair_coefficients(dual_coef: Floats, n_support: Indices) -> tuple[Floats, In
 
 
 @compiled
-def fold_pairs(sums: Floats, intercept: Floats, k: int, scores: Floats) -> None:
-    """Pair scores from each class's sums against the k - 1 others."""
+def pair_scores(sums: Floats, intercept: Floats) -> Floats:
+    """From each class's sums against the k - 1 others, or from the one sum of a machine with a single score."""
+    scores, k = np.empty((len(sums), len(intercept))), int(np.sqrt(sums.shape[1])) + 1
     for row in range(len(sums)):
         pair = 0
         for first in range(k):
             for second in range(first + 1, k):
-                total = sums[row, first * (k - 1) + second - 1] + sums[row, second * (k - 1) + first]
-                scores[row, pair] = total + intercept[pair]
+                score = sums[row, first * (k - 1) + second - 1] + intercept[pair]
+                scores[row, pair] = score + sums[row, second * (k - 1) + first] if k > 2 else score
                 pair += 1
+    return scores
 
 
 @compiled

@@ -1,18 +1,19 @@
 """A fitted machine's score for each pair of classes: through the tiles, or as one product where that is all it is."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from svmcore.arrays import Floats, Indices, Matrix, as_dense, is_dense
+from svmcore.arrays import Floats, Indices, Matrix, Reals, as_dense, is_dense
 from svmcore.kernels import Kernel
-from svmcore.kernels.layout import Layout
-from svmcore.kernels.matrices import Evaluator, padded
-from svmcore.multiclass import fold_pairs
+from svmcore.kernels.jit import bound, compiled
+from svmcore.kernels.layout import Layout, Panel, parts_of, split
+from svmcore.kernels.matrices import padded
+from svmcore.kernels.tiles import evaluate, program_of
+from svmcore.multiclass import pair_scores
 
 
 class Scorer(Protocol):
-    cost: float  # of one row, in dense columns
     nbytes: int
 
     def __call__(self, X: Matrix) -> Floats: ...
@@ -22,51 +23,64 @@ class ProductScorer:
     """X @ weights.T + intercept: a linear kernel's w, or the coefficients of a precomputed kernel's columns."""
 
     def __init__(self, weights: Matrix, intercept: Floats) -> None:
-        self._weights: Any = np.ascontiguousarray(weights.T) if is_dense(weights) else weights.T.tocsr()
+        self._weights: Any = np.ascontiguousarray(weights) if is_dense(weights) else weights.T.tocsr()
         self._intercept = intercept
-        self.cost = 100.0 + (weights.size if is_dense(weights) else 200 * weights.shape[0])
         self.nbytes = 12 * int(weights.size)
 
     def __call__(self, X: Matrix) -> Floats:
-        with np.errstate(all="ignore"):
-            if is_dense(X) and is_dense(self._weights):
-                # Not BLAS, whose threads would spin beside ours and whose sums depend on the batch.
-                product = np.einsum("ij,jk->ik", X, self._weights)
-            else:
-                product = as_dense(X @ self._weights)
-            scores: Floats = product + self._intercept
+        if is_dense(X) and is_dense(self._weights):
+            # Not BLAS, whose threads would spin beside ours and whose sums depend on the batch.
+            product = np.einsum("ij,kj->ik", X, self._weights)
+        else:
+            product = as_dense(X @ (self._weights.T if is_dense(self._weights) else self._weights))
+        scores: Floats = product + self._intercept
         return scores
 
 
-class KernelScorer:
-    """Evaluates each support vector once for all its pairs: each class is one segment of a panel."""
+class Packed(NamedTuple):
+    """Support vectors as a panel. Each class is a segment of whole strips, so each is evaluated once for all its pairs."""
 
-    def __init__(self, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats) -> None:
-        self._layout = Layout.of(vectors, kernel)
-        self._evaluator = Evaluator(kernel, self._layout)
-        self._intercept, self._segments = intercept, len(counts)
-        if len(intercept) == 1:
-            counts = counts.sum(keepdims=True)
-        widths = np.array([padded(count, np.float64) for count in counts.tolist()])
+    layout: Layout
+    program: Floats
+    panel: Panel
+    weights: Reals
+    ends: Indices
+    intercept: Floats
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats, dtype: Any
+    ) -> "Packed":
+        """A machine with a single score has a single segment."""
+        layout = Layout.of(vectors, kernel, centred=kernel.is_shift_invariant)
+        counts = counts.sum(keepdims=True) if len(intercept) == 1 else counts
+        widths = np.array([padded(count, dtype) for count in counts.tolist()])
         lanes = np.arange(counts.sum()) + np.repeat(np.cumsum(widths - counts) - (widths - counts), counts)
-        members = np.full(widths.sum(), -1)
-        members[lanes] = np.arange(len(lanes))
-        self._weights = np.zeros((len(dual_coef), len(members)))
-        self._weights[:, lanes] = dual_coef
-        self._ends = np.cumsum(widths) // padded(1, np.float64)
-        self._panel = self._layout.panel(self._layout.rows(vectors), members)
-        self.cost = 100.0 + 2 * (self._evaluator.cost + len(dual_coef)) * len(members)
-        self.nbytes = self._weights.nbytes + sum(part.nbytes for part in self._panel)
+        members, weights = np.full(widths.sum(), -1), np.zeros((len(dual_coef), widths.sum()), dtype)
+        members[lanes], weights[:, lanes] = np.arange(len(lanes)), dual_coef
+        panel = layout.panel(layout.rows(vectors).astype(dtype), members)
+        return cls(layout, program_of(kernel), panel, weights, np.cumsum(widths) // padded(1, dtype), intercept)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (self.weights, self.layout.places, self.layout.centre, *self.panel[:5]))
+
+
+class KernelScorer:
+    def __init__(self, packed: Packed) -> None:
+        self.nbytes = packed.nbytes
+        self._scores = bound(_scores, packed, *parts_of(np.empty((0, 0))))
 
     def __call__(self, X: Matrix) -> Floats:
-        sums = self._evaluator.sums_here(self._layout.rows(X), self._panel, self._weights, self._ends)
-        return pair_scores(sums, self._intercept, self._segments)
+        scores: Floats = self._scores(*parts_of(X))
+        return scores
 
 
-def pair_scores(sums: Floats, intercept: Floats, classes: int) -> Floats:
-    """From each class's sums against the other classes, or from the one sum of a machine with a single score."""
-    if len(intercept) == 1:
-        return sums + intercept
-    scores = np.empty((len(sums), len(intercept)))
-    fold_pairs(sums, intercept, classes, scores)
-    return scores
+@compiled
+def _scores(packed: Packed, values: Floats, starts: Indices, indices: Any) -> Floats:
+    layout, program, panel, weights, ends, intercept = packed
+    count = len(starts) - 1 if len(starts) else len(values)
+    rows = split(layout, values, starts, indices, np.empty((count, layout.n_dense)))
+    sums = np.zeros((count, len(ends) * len(weights)))
+    evaluate(program, rows, np.arange(count), panel, weights, ends, sums, weights, ends[:0])
+    return pair_scores(sums, intercept)

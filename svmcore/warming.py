@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from svmcore.data import Encoder, read_table
 from svmcore.fitting import fit
 from svmcore.kernels import linear, rbf
 from svmcore.params import Params
@@ -13,6 +14,11 @@ def warm_up() -> None:
     wide, narrow = random.normal(size=(600, 100)), random.normal(size=(1600, 2))
     three = np.arange(60) % 3
     fit(wide[:60] * (wide[:60] > 1), three, Params("svc", rbf(0.1), probability=True)).predict(wide[:1])
-    fit(narrow[:60], three, Params("svc", rbf(1.0))).predict(narrow[:1])
+    machine = fit(narrow[:60], three, Params("svc", rbf(1.0)))
+    machine.predict(narrow[:1])
+    machine.decision(narrow[:1])
     fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01)))
     fit(narrow, (narrow[:, 0] > 0) * 1, Params("svc", linear()))
+    Encoder.fit(read_table(narrow)).encode(narrow)
+    texts = read_table([{"text": "one row of free text here"}, {"text": "and one more row of free text"}])
+    Encoder.fit(texts).encode(texts)

@@ -8,14 +8,14 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Matrix, is_dense
 from svmcore.cuda.tiles import TILE_VALUES, Points, Tiles, on_gpu, upload
 from svmcore.kernels import Kernel
-from svmcore.scoring import pair_scores
+from svmcore.multiclass import pair_scores
 
 _VECTORS = 4096  # in one tile
 
 
 class CudaScorer:
     def __init__(self, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats) -> None:
-        self._intercept, self._classes = intercept, len(counts)
+        self._intercept = intercept
         self._across = max(1, min(_VECTORS, TILE_VALUES // vectors.shape[1]))
         self.rows_at_once = TILE_VALUES // max(self._across, vectors.shape[1], len(counts) * len(dual_coef))
         self._segments = (
@@ -45,4 +45,4 @@ class CudaScorer:
                         self._tiles.add_sums(A, B, self._weights[0, part], sums[segment, 0])
                     else:
                         sums[segment] += self._weights[:, part] @ self._tiles.matrix(A, B).T
-            return pair_scores(sums.reshape(-1, X.shape[0]).T.copy().get(), self._intercept, self._classes)
+            return pair_scores(sums.reshape(-1, X.shape[0]).T.copy().get(), self._intercept)

@@ -1,5 +1,6 @@
 """Kernel tiles on the GPU: a matrix product, then one pass that runs the kernel's program and sums each row."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,9 @@ TILE_VALUES = 2**26
 _THREADS, _WARP = 256, 32
 # Past this gamma |x|^2, a distance found from norms and a product would lose digits that the audit needs.
 _SAFE_EXPONENT = 1e3
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    _rawkernel = jit.rawkernel()  # CuPy calls this interface experimental, so the gpu extra holds its major version
 
 
 @contextmanager
@@ -108,7 +112,7 @@ class Tiles:
         _finish[blocks, _THREADS](self._program, self._one, *measured, A.norms, B.norms, weights, sums, expand, keep)
 
 
-@jit.rawkernel()  # type: ignore[untyped-decorator]
+@_rawkernel  # type: ignore[untyped-decorator]
 def _differences(A: Any, B: Any, squared: Any, out: Any) -> None:
     """Distances between the rows of A and the columns of B."""
     row = jit.blockIdx.x
@@ -120,7 +124,7 @@ def _differences(A: Any, B: Any, squared: Any, out: Any) -> None:
         out[row, column] = total
 
 
-@jit.rawkernel()  # type: ignore[untyped-decorator]
+@_rawkernel  # type: ignore[untyped-decorator]
 def _finish(
     program: Any,
     one: Any,
@@ -166,6 +170,6 @@ def _finish(
                 total += value * weights[column]
         if not keep:
             for step in range(5):
-                total += jit.shfl_down_sync(0xFFFFFFFF, total, 16 >> step)
+                total += jit.shfl_down_sync(0xFFFFFFFF, total, cupy.uint32(16 >> step))
             if lane == 0:
                 sums[row] += total

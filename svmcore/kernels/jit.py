@@ -1,6 +1,7 @@
 """How svmcore's functions are compiled."""
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Numba renews a cached function only when its own file changes, but these files' code is compiled into others.
-_SHARED = ("kernels/jit.py", "kernels/simd.py", "kernels/layout.py", "solver/*.py", "formulations.py")
+_SHARED = ("kernels/*.py", "solver/*.py", "formulations.py", "multiclass.py", "scoring.py")
 _ROOT = Path(__file__).parents[1]
 _STAMP = zlib.crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(_ROOT.glob(pattern))))
 
@@ -34,3 +35,12 @@ def inner(function: F) -> F:
 def reordered(function: F) -> F:
     """As `inner`, for a loop whose sum may be taken in any order, so that LLVM can vectorise it."""
     return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **_INNER)(function))
+
+
+def bound(function: Callable[..., Any], first: Any, *examples: Any) -> Callable[..., Any]:
+    """A compiled function with its first argument fixed. The rest must have the examples' types: they are not checked.
+
+    Working out the arguments' types on each call would take longer than scoring a row.
+    """
+    types = tuple(numba.typeof(value) for value in (first, *examples))
+    return functools.partial(cast(Any, function).compile(types), first)

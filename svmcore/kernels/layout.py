@@ -2,12 +2,14 @@
 
 Each column is of one of three kinds, by how often it is not zero:
 
-- dense: stored for every row. Distances over these are sums of differences, so nothing cancels.
+- dense: stored for every row.
 - common: sparse in `Rows`, dense in a `Panel`. Each entry of a row costs one vector operation a strip.
 - rare: sparse in both. Only entries that two rows share cost anything.
+
+A distance over dense columns is a sum of differences, in which nothing cancels. On wide data near the origin it is
+`expanded` to norms and a dot product instead, which is half the arithmetic.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +17,16 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense, plain
 from svmcore.kernels.algebra import Kernel
-from svmcore.kernels.jit import compiled
+from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.simd import aligned, lanes
 
 # Shares of filled rows at which the kinds cost about the same.
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.04
 _ALWAYS_DENSE, _ALWAYS_COMMON = 24, 512  # numbers of columns too small to be worth another kind
+_EXPAND_FROM, _EXPAND_REACH = 48, 30.0  # dense columns, and gamma |x|^2 of the farthest row
 _SAMPLE = 1024
-_NO_INDEX = np.empty(0, np.int32)
-_NO_SPARSE_PART = (np.empty(0, np.intp), _NO_INDEX, np.empty(0), np.empty((0, 2)))
+_NO_STARTS, _NO_INDICES = np.empty(0, np.intp), np.empty(0, np.int32)
+SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES = range(3)
 
 
 class Rows(NamedTuple):
@@ -33,7 +36,7 @@ class Rows(NamedTuple):
     bounds: Indices
     columns: NDArray[np.int32]
     values: Reals
-    norms: Reals  # of the sparse part: squared, then absolute
+    norms: Reals
 
     def astype(self, dtype: Any) -> "Rows":
         dense, values, norms = (part.astype(dtype, copy=False) for part in (self.dense, self.values, self.norms))
@@ -48,10 +51,10 @@ class Panel(NamedTuple):
     starts: Indices
     entry_lanes: NDArray[np.int32]
     entry_values: Reals
+    expanded: bool
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """`places` renumbers the columns: dense, then common, then rare, and -1 for one that the data never fills."""
 
     places: NDArray[np.int32]
@@ -60,6 +63,7 @@ class Layout:
     n_common: int
     n_rare: int
     entries: float  # sparse entries in an average row
+    expanded: bool
 
     @classmethod
     def of(cls, X: Matrix, kernel: Kernel, centred: bool = False) -> "Layout":
@@ -68,27 +72,30 @@ class Layout:
         centre = np.zeros(width)
         if is_dense(X):
             sample = X[:: max(1, rows // _SAMPLE)]
-            if centred:
-                centre = np.sort(sample[:: max(1, len(sample) // 64)], axis=0)
-                centre = centre[len(centre) // 2]
+            if centred and rows:
+                few = np.sort(sample[:: max(1, len(sample) // 32)], axis=0)
+                centre = few[len(few) // 2].copy()
             if width <= _ALWAYS_DENSE or not rows:
-                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0)
+                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, False)
             share = (np.count_nonzero(sample != centre, axis=0) + 0.01) / len(sample)
         else:
             share = np.bincount(X.indices, minlength=width) / max(1, rows)
         dense = (share >= _DENSE_SHARE) | (width <= _ALWAYS_DENSE)
-        if share[~dense].sum() * 3 + _ALWAYS_DENSE / 2 > np.count_nonzero(~dense) - dense.sum() / 4 and is_dense(X):
+        if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _ALWAYS_DENSE > 0.7 * width:
             dense[:] = True
-        else:
-            dense[_cancelling_columns(X, kernel, centre)] = True
-        if centred and not is_dense(X) and dense.any():
-            centre[dense] = np.median(X[:: max(1, rows // 64)][:, dense].toarray(), axis=0)
+        gamma = max((factor.gamma or 0 for factor in kernel.factors if factor.name in ("rbf", "laplacian")), default=0)
+        reach = gamma * farthest(X, centre) if gamma else 0.0
+        if reach > 1e3:
+            dense[_largest_columns(X, centre, (1e3 / gamma) ** 0.5)] = True
+        if centred and not is_dense(X) and rows and dense.any():
+            centre[dense] = np.median(X[:: max(1, rows // 32)][:, dense].toarray(), axis=0)
         sparse = ~dense & (share > 0)
         common = sparse & (share >= _COMMON_SHARE) if sparse.sum() > _ALWAYS_COMMON else sparse
-        kinds = [np.flatnonzero(kind) for kind in (dense, common, sparse & ~common)]
+        kinds = [kind.nonzero()[0] for kind in (dense, common, sparse & ~common)]
         places = np.full(width, -1, np.int32)
         places[np.concatenate(kinds)] = np.arange(sum(map(len, kinds)))
-        return cls(places, centre, len(kinds[0]), len(kinds[1]), len(kinds[2]), float(share[sparse].sum()))
+        expanded = bool(gamma and is_dense(X) and len(kinds[0]) >= _EXPAND_FROM and reach <= _EXPAND_REACH)
+        return cls(places, centre, len(kinds[0]), len(kinds[1]), len(kinds[2]), float(share[sparse].sum()), expanded)
 
     @property
     def cost(self) -> float:
@@ -96,28 +103,53 @@ class Layout:
         return 20 + self.n_dense + self.entries * (4 if self.n_rare else 3)
 
     def rows(self, X: Matrix) -> Rows:
-        if self.n_dense == len(self.places) and is_dense(X):
-            return Rows(plain(X - self.centre if np.count_nonzero(self.centre) else X), *_NO_SPARSE_PART)
-        if is_dense(X):
-            parts = (np.arange(len(X) + 1) * X.shape[1], _NO_INDEX, plain(X).ravel())
-        else:
-            parts = (plain(X.indptr, np.intp), plain(X.indices, np.int32), plain(X.data))
-        return Rows(*_split(*parts, self.places, self.centre, self.n_dense, self.n_common))
+        return split(self, *parts_of(X), np.empty((X.shape[0], self.n_dense)))
 
     def panel(self, rows: Rows, members: Indices) -> Panel:
         """The rows `members` as a panel. A member of -1, like the padding at the end, is a row of zeros."""
-        return Panel(*_pack(rows, members, self.n_dense + self.n_common, self.n_rare))
+        return Panel(*_pack(rows, members, self.n_dense + self.n_common, self.n_rare), self.expanded)
 
 
-def _cancelling_columns(X: Matrix, kernel: Kernel, centre: Floats) -> Indices:
-    """Columns with values so large that a distance found from norms and a product would lose its digits."""
-    distances = [(factor.gamma or 0, factor.name) for factor in kernel.factors if factor.name in ("rbf", "laplacian")]
-    limits = [(1e3 / gamma) ** (0.5 if name == "rbf" else 1) for gamma, name in distances if gamma > 0]
-    if not limits:
-        return np.empty(0, np.intp)
+def parts_of(X: Matrix) -> tuple[Floats, Indices, NDArray[np.int32]]:
+    """Dense and CSR rows in one form for compiled code: values, and for CSR each row's start and each value's column."""
     if is_dense(X):
-        return np.flatnonzero(np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0)) > min(limits))
-    large = np.flatnonzero(np.abs(X.data) > min(limits))
+        return plain(X), _NO_STARTS, _NO_INDICES
+    return plain(X.data).reshape(1, -1), plain(X.indptr, np.intp), plain(X.indices, np.int32)
+
+
+def farthest(X: Matrix, centre: Floats) -> float:
+    """The greatest squared distance of a row from `centre`, or if the rows are sparse a bound on it."""
+    return _farthest(*parts_of(X), centre)
+
+
+@compiled
+def _farthest(values: Floats, starts: Indices, indices: Any, centre: Floats) -> float:
+    most = 0.0
+    for row in range(len(starts) - 1):
+        square = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            square += values[0, at] ** 2
+        most = max(most, square)
+    if len(starts):
+        return float((np.sqrt(most) + np.sqrt(_square(centre))) ** 2)
+    for row in range(len(values)):
+        most = max(most, _square_distance(values[row], centre))
+    return most
+
+
+@reordered
+def _square_distance(x: Floats, z: Floats) -> float:
+    total = 0.0
+    for at in range(len(x)):
+        total += (x[at] - z[at]) ** 2
+    return total
+
+
+def _largest_columns(X: Matrix, centre: Floats, limit: float) -> Indices:
+    """Columns with values so large that a distance found from norms and a product would lose its digits."""
+    if is_dense(X):
+        return np.flatnonzero(np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0)) > limit)
+    large = np.flatnonzero(np.abs(X.data) > limit)
     columns, first = np.unique(X.indices[large[np.argsort(-np.abs(X.data[large]))]], return_index=True)
     # The largest, as far as a sparse matrix can afford them.
     worst: Indices = columns[np.argsort(first)[: max(64, 2**24 // max(1, X.shape[0]))]]
@@ -125,47 +157,82 @@ def _cancelling_columns(X: Matrix, kernel: Kernel, centre: Floats) -> Indices:
 
 
 @compiled
-def _split(
-    starts: Indices, indices: Any, data: Floats, places: Any, centre: Floats, n_dense: int, n_common: int
-) -> tuple[Any, Any, Any, Any, Any]:
-    """The parts of `Rows` from CSR arrays. With no `indices`, every row holds every column."""
-    count, width = len(starts) - 1, n_dense + n_common
-    blank = np.zeros(n_dense)
-    if len(indices) or not len(data):
-        for column in range(len(places) if n_dense else 0):
-            if 0 <= places[column] < n_dense:
-                blank[places[column]] = -centre[column]
-    dense, norms = np.empty((count, n_dense)), np.zeros((count, 2))
-    bounds = np.zeros(2 * count + 1, np.intp)
+def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Reals) -> Rows:
+    """`Rows` from `parts_of`. `dense` is room for their dense columns, and sets their precision."""
+    places, centre, n_dense, n_common, _, _, expanded = layout
+    count, sparse = len(dense), n_dense < len(places)
+    norms = np.zeros((count if sparse or expanded else 0, 3), dense.dtype)
+    bounds = np.zeros(2 * count + 1 if sparse else 0, np.intp)
     # Pages of these that are never written are never given memory.
-    columns, values = np.empty(len(data), np.int32), np.empty(len(data))
-    rare_columns, rare_values = np.empty(len(places), np.int32), np.empty(len(places))
-    filled = 0
-    for row in range(count):
+    room = data.size if sparse else 0
+    columns, values = np.empty(room, np.int32), np.empty(room, dense.dtype)
+    if sparse or len(starts):
+        room = min(room, len(places))
+        spare = (np.empty(room, np.int32), np.empty(room, dense.dtype), np.empty(n_dense))
+        _deal(
+            data,
+            starts,
+            indices,
+            places,
+            centre,
+            n_dense + n_common,
+            Rows(dense, bounds, columns, values, norms),
+            spare,
+        )
+    else:
+        for row in range(count):
+            for column in range(n_dense):
+                dense[row, column] = data[row, column] - centre[column]
+    for row in range(count if expanded else 0):
+        norms[row, DENSE_SQUARES] = _square(dense[row])
+    filled = bounds[-1] if sparse else 0
+    return Rows(dense, bounds, columns[:filled], values[:filled], norms)
+
+
+@reordered
+def _square(x: Reals) -> float:
+    total = 0.0
+    for at in range(len(x)):
+        total += np.float64(x[at]) ** 2
+    return total
+
+
+@inner
+def _deal(
+    data: Floats, starts: Indices, indices: Any, places: Any, centre: Floats, width: int, rows: Rows, spare: Any
+) -> None:
+    dense, bounds, columns, values, norms = rows
+    rare_columns, rare_values, blank = spare
+    n_dense, filled = dense.shape[1], 0
+    for column in range(len(places) if n_dense else 0):
+        if 0 <= places[column] < n_dense:
+            blank[places[column]] = -centre[column]
+    for row in range(len(dense)):
         for place in range(n_dense):
             dense[row, place] = blank[place]
-        rare = 0
-        for at in range(starts[row], starts[row + 1]):
-            column = np.intp(indices[at]) if len(indices) else at - starts[row]
-            place, value = places[column], data[at] - centre[column]
+        source = data[0, starts[row] : starts[row + 1]] if len(starts) else data[row]
+        rare, squares, magnitudes = 0, 0.0, 0.0
+        for at in range(len(source)):
+            column = np.uintp(indices[starts[row] + at] if len(starts) else at)
+            value = source[at] - centre[column]
+            if value == 0 and centre[column] == 0:
+                continue
+            place = places[column]
             if 0 <= place < n_dense:
                 dense[row, place] = value
             elif value != 0:
-                norms[row, 0] += value * value
-                norms[row, 1] += abs(value)
+                squares, magnitudes = squares + value * value, magnitudes + abs(value)
                 if place >= width:
                     rare_columns[rare], rare_values[rare] = place - width, value
                     rare += 1
                 elif place >= 0:
                     columns[filled], values[filled] = place, value
                     filled += 1
-        bounds[2 * row + 1] = filled
-        for at in range(rare):
-            columns[filled], values[filled] = rare_columns[at], rare_values[at]
-            filled += 1
-        bounds[2 * row + 2] = filled
-    sparse = n_dense < len(places)
-    return dense, bounds[: len(bounds) * sparse], columns[:filled], values[:filled], norms
+        if len(bounds):
+            norms[row, SPARSE_SQUARES], norms[row, SPARSE_MAGNITUDES] = squares, magnitudes
+            for at in range(rare):
+                columns[filled + at], values[filled + at] = rare_columns[at], rare_values[at]
+            bounds[2 * row + 1], bounds[2 * row + 2], filled = filled, filled + rare, filled + rare
 
 
 @compiled
@@ -174,18 +241,19 @@ def _pack(rows: Rows, members: Indices, width: int, n_rare: int) -> tuple[Any, A
     size = lanes(dense)
     count = (len(members) + size - 1) // size
     strips = aligned(np.zeros(count * width * size + 16, dense.dtype)).reshape(count, width, size)
-    norms = np.zeros((2, count * size), dense.dtype)
+    norms = np.zeros((3, count * size), dense.dtype)
     starts = np.zeros(n_rare + 2, np.intp)
     for lane in range(len(members)):
-        row = members[lane]
+        row, strip = members[lane], strips[lane // size]
         if row < 0:
             continue
         for column in range(dense.shape[1]):
-            strips[lane // size, column, lane % size] = dense[row, column]
+            strip[column, lane % size] = dense[row, column]
+        for kind in range(3 if len(row_norms) else 0):
+            norms[kind, lane] = row_norms[row, kind]
         if len(bounds):
-            norms[0, lane], norms[1, lane] = row_norms[row, 0], row_norms[row, 1]
             for at in range(bounds[2 * row], bounds[2 * row + 1]):
-                strips[lane // size, columns[at], lane % size] = values[at]
+                strip[columns[at], lane % size] = values[at]
             for at in range(bounds[2 * row + 1], bounds[2 * row + 2]):
                 starts[columns[at] + 2] += 1
     for column in range(n_rare):

@@ -16,6 +16,7 @@ from svmcore.kernels.simd import aligned, lanes_of
 
 # In dense columns times kernel values: about 150 us, which pays for waking a thread, and 30 ms, for Ctrl-C.
 _SHORTEST_TASK, _LONGEST_TASK = 1e7, 2e9
+ONE_TASK = 2 * _SHORTEST_TASK
 _NO_INDEX = np.empty(0, np.intp)
 _NO_SUMS = np.empty((0, 0))
 _NO_MATRIX = {np.dtype(np.float32): np.empty((0, 0), np.float32), np.dtype(np.float64): _NO_SUMS}
@@ -35,7 +36,7 @@ def empty_matrix(rows: int, columns: int, dtype: Any) -> Reals:
 
 def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: Control | None) -> None:
     """Call `work` on slices that cover `count` rows of the given cost each; with no control, on every core."""
-    if count * cost < 2 * _SHORTEST_TASK:
+    if count * cost < ONE_TASK:
         work(slice(0, count))
         return
     cores = resources.cores() if control is None else control.n_jobs
@@ -85,13 +86,6 @@ class Evaluator:
             tiles.evaluate(self.program, rows, index[part], panel, weights, ends, sums[part], nothing, _NO_INDEX)
 
         in_tasks(work, len(index), (self.cost + len(weights)) * weights.shape[1], control)
-        return sums
-
-    def sums_here(self, rows: Rows, panel: Panel, weights: Floats, ends: Indices) -> Floats:
-        """`sums` for all of `rows`, in float64 and on this thread."""
-        count = len(rows.dense)
-        sums = np.zeros((count, len(ends) * len(weights)))
-        tiles.evaluate(self.program, rows, np.arange(count), panel, weights, ends, sums, _NO_SUMS, _NO_INDEX)
         return sums
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.algebra import Kernel
 from svmcore.kernels.jit import compiled, inner
-from svmcore.kernels.layout import Panel, Rows
+from svmcore.kernels.layout import DENSE_SQUARES, Panel, Rows
 from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger, load, magnitude, splat, store, total
 
 DOT, SQUARED, ABSOLUTE = range(3)
@@ -143,10 +143,11 @@ def _add_sums(values: Reals, weights: Reals, ends: Indices, first: int, last: in
     for segment in range(len(ends)):
         low, high = max(begin, first), min(ends[segment], last)
         for line in range(len(weights) if low < high else 0):
-            sums = splat(values, 0)
-            for strip in range(low, high):
-                sums = fma(load(values, (strip - first) * size), load(weights[line], strip * size), sums)
-            out[segment * len(weights) + line] += total(sums)
+            for member in range(len(out)):  # innermost, so that the weights are fetched once for the tile's rows
+                sums = splat(values, 0)
+                for strip in range(low, high):
+                    sums = fma(load(values[member], (strip - first) * size), load(weights[line], strip * size), sums)
+                out[member, segment * len(weights) + line] += total(sums)
         begin = ends[segment]
 
 
@@ -173,7 +174,13 @@ def _sweep(
         # Each measure is named as a constant, so that its loop is compiled with no branch inside.
         if needed >> DOT & 1:
             _dense_measures(np.int64(DOT), rows.dense, group, panel.strips, first, last, tiles[DOT])
-        if needed >> SQUARED & 1:
+        if needed >> SQUARED & 1 and panel.expanded:
+            _dense_measures(np.int64(DOT), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
+            for member in range(len(group)):
+                dots, own = tiles[SQUARED, member], rows.norms[group[member], DENSE_SQUARES]
+                for at in range(0, (last - first) * size, size):
+                    store(dots, at, fma(load(dots, at), -2, load(panel.norms[DENSE_SQUARES], first * size + at) + own))
+        elif needed >> SQUARED & 1:
             _dense_measures(np.int64(SQUARED), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
         if needed >> ABSOLUTE & 1:
             _dense_measures(np.int64(ABSOLUTE), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
@@ -181,10 +188,10 @@ def _sweep(
             for measure in range(3 if len(rows.bounds) else 0):
                 if needed >> measure & 1:
                     _add_sparse_measures(measure, rows, group[member], panel, first, last, tiles[measure, member])
-            values = matrix[slots[start + member], first * size :] if len(slots) else tiles[3, 0]
+            values = matrix[slots[start + member], first * size :] if len(slots) else tiles[3, member]
             _apply_kernel(program, tiles, member * tiles.shape[2], (last - first) * size, values)
-            if not len(slots):
-                _add_sums(values, weights, ends, first, last, sums[start + member])
+        if not len(slots):
+            _add_sums(tiles[3], weights, ends, first, last, sums[start : start + len(group)])
 
 
 @compiled
