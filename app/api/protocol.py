@@ -14,6 +14,7 @@ from app.api.scoring import INLINE_BYTES
 class EagerProtocol(HttpToolsProtocol):
     app: Gateway
     _held: list[bytes] | None = None
+    _unsent = b""
 
     def on_headers_complete(self) -> None:
         self._fields = fields = dict(self.headers)
@@ -41,7 +42,12 @@ class EagerProtocol(HttpToolsProtocol):
             self._release()
             super().on_message_complete()
 
+    def send_400_response(self, msg: str) -> None:
+        self._send()
+        super().send_400_response(msg)
+
     def shutdown(self) -> None:
+        self._send()
         self._release()  # so that a request under way is seen, and finished
         super().shutdown()
 
@@ -52,9 +58,16 @@ class EagerProtocol(HttpToolsProtocol):
             return False
         self._held = None
         lines = [b"%b: %b\r\n" % header for header in self.server_state.default_headers + response.raw_headers]
-        self.transport.write(b"".join([STATUS_LINE[response.status_code], *lines, b"\r\n", response.body]))
+        # Sent once every connection that is ready has been read: writes in a burst wake their readers far less often.
+        self.loop.call_soon(self._send)
+        self._unsent += b"".join([STATUS_LINE[response.status_code], *lines, b"\r\n", response.body])
         self.on_response_complete()
         return True
+
+    def _send(self) -> None:
+        unsent, self._unsent = self._unsent, b""
+        if unsent and not self.transport.is_closing():
+            self.transport.write(unsent)
 
     def _release(self) -> None:
         held, self._held = self._held, None

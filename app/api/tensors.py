@@ -72,7 +72,7 @@ def read_tensors(inputs: list[Tensor], binary: memoryview) -> list[NDArray[Any]]
 
 def _from_json(tensor: Tensor) -> NDArray[Any]:
     floating = tensor.datatype.startswith("FP")
-    if floating and (found := read_matrix(b"[%b]" % memoryview(tensor.data), min(math.prod(tensor.shape), 2**40))):
+    if floating and (found := read_matrix(b"[%b]" % bytes(tensor.data), min(math.prod(tensor.shape), 2**40))):
         return found[0].ravel()
     flat, nested = _NUMBERS if floating else _DECODERS.get(tensor.datatype, _WHOLE)
     try:
