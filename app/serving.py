@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack
+from ipaddress import ip_address
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -48,6 +49,9 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1, trainer: 
         listener = stack.enter_context(_listen(host, port, config.backlog))
         address = f"[{host}]" if ":" in host else host
         logger.info("serving on http://%s:%d, with the API's docs at /docs", address, listener.getsockname()[1])
+        keyless = settings.auth == "on" and not (settings.api_key or settings.admin_key)
+        if keyless and not ip_address(listener.getsockname()[0]).is_loopback:
+            logger.warning("no key is set, so other machines are refused: set SVMSERVE_ADMIN_KEY or SVMSERVE_API_KEY")
         if trainer:
             stack.enter_context(jobs.trainer(settings))
         if workers == 1:

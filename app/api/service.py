@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -55,6 +56,8 @@ class Service:
             for number in (signal.SIGTERM, signal.SIGINT):
                 if callable(handler := signal.getsignal(number)):
                     signal.signal(number, partial(self._stop, handler))
+            if supervisor := multiprocessing.parent_process():
+                asyncio.get_running_loop().add_reader(supervisor.sentinel, _follow, supervisor.sentinel)
         warming = asyncio.create_task(self._warm())
         try:
             yield
@@ -79,6 +82,12 @@ class Service:
                 await asyncio.sleep(WARM_RETRY_SECONDS)
         # A full collection over the imported modules takes tens of milliseconds, which requests would wait out.
         gc.freeze()
+
+
+def _follow(sentinel: int) -> None:
+    """Stop, since the process that started this worker is gone: an orphan would keep the port from its successor."""
+    asyncio.get_running_loop().remove_reader(sentinel)
+    signal.raise_signal(signal.SIGTERM)
 
 
 async def _current_service(request: Request) -> Service:

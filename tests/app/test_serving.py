@@ -82,6 +82,18 @@ def test_metrics_add_up_over_the_workers(pair):
     assert all("level" in line for line in log_lines(server))
 
 
+def test_workers_do_not_outlive_a_killed_supervisor(tmp_path):
+    with serve(tmp_path, workers=2, trainer=False, env={"TMPDIR": str(tmp_path)}) as server:
+        workers = server.descendants()
+        try:
+            server.process.kill()
+            eventually(lambda: _refuses_connections(server.port), 30, "the port to be free")
+        finally:
+            for worker in psutil.wait_procs(workers, 1)[1]:
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+
+
 def test_sigterm_finishes_requests_in_flight_and_leaves_no_process(tmp_path):
     with serve(tmp_path) as server, socket.create_connection(("127.0.0.1", server.port), 30) as slow:
         server.upload("one", naming_model(1))
