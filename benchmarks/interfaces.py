@@ -46,7 +46,8 @@ def row(job: str, ours: float, peers: dict[str, float], agreement: float | None 
 
 def run(folder: Path, *command: object) -> None:
     arguments = [sys.executable, "-P", *map(str, command)]
-    done = subprocess.run(arguments, cwd=folder, env=environment(), capture_output=True, text=True)
+    env = environment() | {"PYTHONDONTWRITEBYTECODE": ""}  # installed packages all have their bytecode
+    done = subprocess.run(arguments, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
 

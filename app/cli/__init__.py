@@ -1,5 +1,7 @@
 """The `svmserve` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -24,7 +26,9 @@ _COMMANDS = {
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, with 1 and a message for what cannot be done, or with 2 for a command line that makes no sense."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _trim_start_up(arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn([str(message)])
@@ -32,6 +36,22 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, ServiceError, OSError, MemoryError) as error:
         say(f"error: {_explain(error)}")
         sys.exit(1)
+
+
+def _trim_start_up(arguments: list[str]) -> None:
+    """On a small file, most of a command's time goes to imports, and to collecting garbage among them."""
+    if arguments[:1] in (["train"], ["predict"], ["evaluate"]):
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
+        sys.meta_path.insert(0, _WithoutPandas())
+
+
+class _WithoutPandas:
+    """Wherever pandas is installed, pyarrow imports it just to check that a list is no frame."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
 
 
 def _application(command: str) -> typer.Typer:

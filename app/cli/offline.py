@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from app.client.results import Answers, ModelInfo, NewVersion, Trained, label_array
 from app.errors import Damaged
 from app.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name
+from app.results import Answers, ModelInfo, NewVersion, Trained, label_array
 from app.settings import Settings
 from svmcore.control import Progress
 from svmcore.data import Table
@@ -43,7 +43,11 @@ class Offline:
         scored = loaded.model.score(self.read(loaded.name, rows, loaded.version, header), output)
         if scored.values is not None:
             scored.values[list(scored.empty)] = np.nan
-        predictions = None if scored.predicted is None else label_array(scored.predictions())
+        predictions = scored.predicted
+        if predictions is not None and scored.empty:
+            predictions = label_array(scored.predictions())
+        elif predictions is not None and scored.classes:
+            predictions = label_array(scored.classes)[predictions]
         return Answers(loaded.name, loaded.version, predictions, scored.values, scored.classes, scored.warnings)
 
     def evaluate(

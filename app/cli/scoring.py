@@ -13,7 +13,7 @@ from app.cli.terminal import print_table, say, warn
 from app.errors import Invalid
 
 if TYPE_CHECKING:
-    from app.client.results import Answers
+    from app.results import Answers
 
 
 def predict(

@@ -11,7 +11,7 @@ from app.cli.terminal import print_table, warn
 from app.errors import Invalid
 
 if TYPE_CHECKING:
-    from app.client.results import ModelInfo, NewVersion
+    from app.results import ModelInfo, NewVersion
 
 Alias = Annotated[str, Option("--alias", metavar="ALIAS", help="The alias, such as live or staging.")]
 

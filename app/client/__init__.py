@@ -2,7 +2,7 @@
 
 from app.client.client import Client
 from app.client.connection import JobFailed, ServerError, Unreachable
-from app.client.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo
+from app.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo
 
 __all__ = [
     "Answers",

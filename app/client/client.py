@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from app.client.connection import Connection, JobFailed, ServerError, Unreachable
 from app.client.payloads import ANY_FILE, is_path, labelled_body, rows_to_score
-from app.client.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
 from app.jobs.job import Job, JobProgress, Status
+from app.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
 from svmcore.model import Model, Output, Shape
 from svmcore.report import Metrics
 from svmcore.spec import TrainSpec

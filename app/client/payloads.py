@@ -17,6 +17,8 @@ from svmcore.data.objects import NO_ROWS, column_of
 from svmcore.errors import InputError
 
 JSON, CSV, NPY, ANY_FILE = "application/json", "text/csv", "application/x-npy", "application/octet-stream"
+# The server answers this many numbers sooner as JSON, which it reads without going to a thread.
+_FEW = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ def is_path(source: Any) -> bool:
 
 
 def rows_to_score(source: Any, header: bool | None) -> Rows:
+    if type(source) is np.ndarray and source.dtype == np.float64 and source.ndim == 2 and 0 < source.size <= _FEW:
+        source = source.tolist() if np.isfinite(source).all() else source
     if isinstance(source, list):
         if not source:
             raise InputError(NO_ROWS)

@@ -17,10 +17,10 @@ def read_back(columns):
 )
 def test_formulas_become_text_and_nothing_else_changes(holder):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1", '=HYPERLINK("x","y")', "\uff1d1"]
-    plain = ["-5", "+1.5e3", "-0,5", "007", "a=b", "x;=1+1", 'say "hi"', "two\nlines", "né", " padded "]
-    header, *rows = read_back({"=name": holder(formulas + plain)})
-    assert header == ["'=name"]
-    assert [cell for (cell,) in rows] == [f"'{text}" for text in formulas] + plain
+    plain = ["-5", "+1.5e3", "-0,5", "007", "a=b", "x;=1+1", 'say "hi"', "two\nlines", "né", "", " padded "]
+    expected = [[f"'{text}"] for text in formulas] + [[text] for text in plain]
+    assert read_back({"=name": holder(formulas + plain)}) == [["'=name"], *expected]
+    assert [read_back({"alone": holder([text])})[1] for text in formulas + plain] == expected
 
 
 def test_a_separator_of_another_locale_cannot_start_a_cell():

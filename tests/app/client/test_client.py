@@ -96,6 +96,11 @@ def test_rows_sent_in_parts_come_back_whole_and_in_order(small_parts, quadrants,
     np.testing.assert_allclose(scores, quadrants.decision_function(X, "ovo"), atol=1e-9)
 
 
+def test_one_row_scores_as_it_does_among_many(client, quadrants):
+    alone = client.decision_function("quadrants", X[:1])
+    np.testing.assert_allclose(alone, quadrants.decision_function(X)[:1], atol=1e-9)
+
+
 def test_parts_shrink_to_what_the_server_allows(client, quadrants, tmp_path):
     np.save(file := tmp_path / "rows.npy", X)
     for rows in (X, file):  # 400 rows of 4 probabilities are over this server's 1,000 outputs

@@ -1,4 +1,4 @@
-"""What the client returns."""
+"""What the client returns, and the commands when they work offline."""
 
 from dataclasses import dataclass
 from typing import Any
