@@ -38,8 +38,8 @@ def predict(
         rows: Any = file
         if isinstance(where, Offline):
             table = rows = where.read(model, file, version, header)
-        elif keep:
-            table = read_table(file, header=header, expect=keep)
+        elif keep or not file.is_file():
+            table = read_table(file, header=header, expect=keep or ())
             rows = file if file.is_file() else table  # a pipe can be read only once
         kept = {table.names[j]: table.column(j).cells for j in (table.find(name) for name in keep or ())}
         first = where.score(model, rows, version, "predict_proba" if probabilities else "predict", header=header)

@@ -49,6 +49,16 @@ def test_a_file_is_trained_on_and_then_scored_row_for_row(anywhere, fruit):
     assert "no value at all" in scored.err
 
 
+def test_rows_may_come_through_a_pipe(anywhere, fruit):
+    anywhere("train", fruit, *FRUIT)
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "w") as pipe:
+            pipe.write("weight,width\n8,1.5\n2,1.5\n")
+        rows = anywhere("predict", f"/dev/fd/{reading}", "--scores").rows
+    assert [row["prediction"] for row in rows] == ["pear", "plum"]
+
+
 def test_scores_are_printed_to_the_last_bit(anywhere):
     # The hard margin through x = 1 and x = 5 is f(x) = 0.5 x - 1.5.
     file = write("x,y\n1,no\n5,yes\n")
