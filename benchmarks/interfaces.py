@@ -104,11 +104,11 @@ def client(folder: Path) -> Iterator[Row]:
 
 
 def train(folder: Path) -> Iterator[Row]:
-    adult = pd.read_csv(DATA / "adult.data", header=None, skipinitialspace=True).add_prefix("c")
+    adult = pd.read_csv(DATA / "adult.data", header=None, skipinitialspace=True, nrows=20_000).add_prefix("c")
     adult.to_csv(folder / "adult.csv", index=False)
     jobs = {
         "penguins, 344 rows, with 5-fold validation": (DATA / "penguins.csv", "species", 5),
-        "adult, 32,561 rows, no validation": ("adult.csv", "c14", 0),
+        "adult, 20,000 rows, no validation": ("adult.csv", "c14", 0),
     }
     for job, (file, target, folds) in jobs.items():
         flags = ["-m", "model", "--target", target, "--validation" if folds else "--no-validation"]
