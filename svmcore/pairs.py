@@ -91,7 +91,7 @@ class Pairs:
         left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
         if not left:
             return
-        abreast = control.n_jobs if len(left) >= 2 * control.n_jobs else 1
+        abreast = min(control.n_jobs, self.gram.most_abreast, len(left)) if len(left) >= max(4, control.n_jobs) else 1
         budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
         budget *= control.memory_share / (len(self.classes) if keep else abreast)
         control = control.part(None, 0, 1)

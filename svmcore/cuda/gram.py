@@ -20,7 +20,9 @@ class CudaGram(Gram):
     """Holds the rows in both precisions. Sparse rows stay sparse, and are made dense a tile at a time."""
 
     block_size = 1024
+    most_abreast = 3  # Python's share of a round is too large for more threads to gain
     cost = 0.0
+    _last: tuple[Indices, Any, Points] | None = None
 
     def __init__(self, X: Matrix, kernel: Kernel) -> None:
         self._dense, self._width = is_dense(X), X.shape[1]
@@ -37,7 +39,7 @@ class CudaGram(Gram):
 
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
         with on_gpu():
-            points = self._points(np.resize(rows, padded(len(rows), dtype)), dtype)
+            points = self._points(rows.take(np.arange(padded(len(rows), dtype)), mode="clip"), dtype)
             values = self._tiles[dtype].matrix(points, points)[: len(rows)]
             block: Reals = values.get(out=cupyx.empty_pinned(values.shape, dtype))
         return block
@@ -47,23 +49,29 @@ class CudaGram(Gram):
         down = TILE_VALUES // max(across, self._width)
         with on_gpu():
             sums, amounts = cupy.zeros(len(targets)), cupy.asarray(weights.astype(dtype))
-            index, members = cupy.asarray(self.index[targets]), cupy.asarray(self.index[sources])
-            for start in range(0, len(sources), across):
+            members = cupy.asarray(self.index[sources])
+            for at in range(0, len(targets), down):
                 control.pulse()
-                B = self._take(members[start : start + across], dtype)
-                for at in range(0, len(targets), down):
-                    A = self._take(index[at : at + down], dtype)
-                    self._tiles[dtype].add_sums(A, B, amounts[start : start + across], sums[at : at + down])
-                if start + across < len(sources):
-                    cupy.cuda.get_current_stream().synchronize()  # or nothing could stop what is queued
+                A, part = (
+                    self._targets(targets if down >= len(targets) else targets[at : at + down], dtype),
+                    sums[at : at + down],
+                )
+                for start in range(0, len(sources), across):
+                    B = self._take(members[start : start + across], dtype)
+                    self._tiles[dtype].add_sums(A, B, amounts[start : start + across], part)
             result: Floats = sums.get()
         return result
+
+    def _targets(self, rows: Indices, dtype: Any) -> Points:
+        """A descent asks for the same active rows round after round."""
+        if self._last is None or self._last[0] is not rows or self._last[1] is not dtype:
+            self._last = rows, dtype, self._points(rows, dtype)
+        return self._last[2]
 
     def _points(self, rows: Indices, dtype: Any) -> Points:
         return self._take(cupy.asarray(self.index[rows]), dtype)
 
     def _take(self, index: Any, dtype: Any) -> Points:
         data = self._data[dtype]
-        return Points(
-            data.take(index, axis=0) if self._dense else data[index].toarray(order="C"), self._norms[dtype].take(index)
-        )
+        values = data.take(index, axis=0) if self._dense else data[index].toarray(order="C")
+        return Points(values, self._norms[dtype].take(index))

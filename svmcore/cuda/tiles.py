@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import cupy
@@ -35,7 +36,8 @@ _THREADS, _WARP = 256, 32
 _SAFE_EXPONENT = 1e3
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):
-    _rawkernel = jit.rawkernel()  # CuPy calls this interface experimental, so the gpu extra holds its major version
+    # CuPy calls this interface experimental, so the gpu extra holds its major version.
+    _rawkernel, _device_rawkernel = jit.rawkernel(), jit.rawkernel(device=True)
 
 
 @contextmanager
@@ -76,7 +78,8 @@ class Tiles:
     def __init__(self, kernel: Kernel, dtype: Any, largest: float) -> None:
         program = program_of(kernel)
         self._program, self._one = cupy.asarray(program, dtype), dtype(1)
-        self._measures = set(program[:, MEASURE].astype(int).tolist())
+        self._lines = tuple((int(f[MEASURE]), int(f[FUNCTION]), int(f[DEGREE]), bool(f[WEIGHT])) for f in program)
+        self._measures = {line[0] for line in self._lines}
         steepest = np.abs(program[program[:, MEASURE] == SQUARED, SCALE]).max(initial=0)
         self._expand = bool(steepest * largest <= _SAFE_EXPONENT)
 
@@ -99,7 +102,7 @@ class Tiles:
 
     def _measure(self, A: Points, B: Points) -> list[Any]:
         """The three measures. One that the program never reads is the first again."""
-        measured = [A.values @ B.values.T] * 3
+        measured = [A.values.dot(B.values.T)] * 3
         for measure in self._measures - ({DOT, SQUARED} if self._expand else {DOT}):
             out = measured[measure] = cupy.empty_like(measured[DOT])
             _differences[len(out), _THREADS](A.values, B.values.T.copy(), measure == SQUARED, out)
@@ -109,7 +112,8 @@ class Tiles:
         self, measured: list[Any], A: Points, B: Points, weights: Any, sums: Any, expand: bool, keep: bool
     ) -> None:
         blocks = -(-len(measured[DOT]) * _WARP // _THREADS)
-        _finish[blocks, _THREADS](self._program, self._one, *measured, A.norms, B.norms, weights, sums, expand, keep)
+        arguments = (self._program, self._one, *measured, A.norms, B.norms, weights, sums)
+        _finisher(self._lines, expand, keep)((blocks,), (_THREADS,), arguments)
 
 
 @_rawkernel  # type: ignore[untyped-decorator]
@@ -124,52 +128,62 @@ def _differences(A: Any, B: Any, squared: Any, out: Any) -> None:
         out[row, column] = total
 
 
-@_rawkernel  # type: ignore[untyped-decorator]
-def _finish(
-    program: Any,
-    one: Any,
-    dot: Any,
-    squared: Any,
-    absolute: Any,
-    left: Any,
-    right: Any,
-    weights: Any,
-    sums: Any,
-    expand: Any,
-    keep: Any,
-) -> None:
-    """A warp for each row: kernel values go over `dot` if `keep`, and otherwise into the row's weighted sum."""
-    row = cupy.int32(jit.blockIdx.x) * (_THREADS // _WARP) + cupy.int32(jit.threadIdx.x >> 5)
-    lane = cupy.int32(jit.threadIdx.x & 31)
-    if row < cupy.int32(dot.shape[0]):
-        total = one - one
-        for column in range(lane, cupy.int32(dot.shape[1]), _WARP):
-            value = one - one
-            product = one
-            inner = dot[row, column]
-            for line in range(cupy.int32(program.shape[0])):
-                base = inner
-                if program[line, MEASURE] == SQUARED:
-                    base = left[row] + right[column] - inner - inner if expand else squared[row, column]
-                elif program[line, MEASURE] == ABSOLUTE:
-                    base = absolute[row, column]
-                base = base * program[line, SCALE] + program[line, SHIFT]
-                if program[line, FUNCTION] == EXPONENTIAL:
-                    product *= cupy.exp2(base)
-                elif program[line, FUNCTION] == TANH:
-                    product *= cupy.tanh(base)
+def _with_line(before: Any, line: int, measure: int, function: int, degree: int, last: bool) -> Any:
+    """The device function for a program up to `line`. It gives the sum of the finished terms and the open product."""
+
+    @_device_rawkernel  # type: ignore[untyped-decorator]
+    def step(program: Any, dot: Any, squared: Any, absolute: Any, one: Any) -> Any:
+        value, product = one - one, one
+        if line > 0:
+            value, product = before(program, dot, squared, absolute, one)
+        base = dot if measure == DOT else squared if measure == SQUARED else absolute
+        base = base * program[line, SCALE] + program[line, SHIFT]
+        if function == EXPONENTIAL:
+            product *= cupy.exp2(base)
+        elif function == TANH:
+            product *= cupy.tanh(base)
+        else:
+            for _ in range(degree):
+                product *= base
+        if last:
+            value, product = value + product * program[line, WEIGHT], one
+        return value, product
+
+    return step
+
+
+@cache
+def _finisher(lines: tuple[tuple[int, int, int, bool], ...], expand: bool, keep: bool) -> Any:
+    """A warp for each row: kernel values go over `dot` if `keep`, and otherwise into the row's weighted sum.
+
+    The program's form is compiled in. Its numbers are read as it runs, so that a new gamma compiles nothing.
+    """
+    kernel_value = None
+    for number, line in enumerate(lines):
+        kernel_value = _with_line(kernel_value, number, *line)
+    has_absolute = any(line[0] == ABSOLUTE for line in lines)
+
+    @_rawkernel  # type: ignore[untyped-decorator]
+    def finish(
+        program: Any, one: Any, dot: Any, squared: Any, absolute: Any, left: Any, right: Any, weights: Any, sums: Any
+    ) -> None:
+        row = cupy.int32(jit.blockIdx.x) * (_THREADS // _WARP) + cupy.int32(jit.threadIdx.x >> 5)
+        lane = cupy.int32(jit.threadIdx.x & 31)
+        if row < cupy.int32(dot.shape[0]):
+            total = one - one
+            for column in jit.range(lane, cupy.int32(dot.shape[1]), _WARP, unroll=4):
+                inner = dot[row, column]
+                distance = left[row] + right[column] - inner - inner if expand else squared[row, column]
+                other = absolute[row, column] if has_absolute else inner
+                value, _ = kernel_value(program, inner, distance, other, one)
+                if keep:
+                    dot[row, column] = value
                 else:
-                    for _ in range(cupy.int32(program[line, DEGREE])):
-                        product *= base
-                if program[line, WEIGHT] != 0:
-                    value += product * program[line, WEIGHT]
-                    product = one
-            if keep:
-                dot[row, column] = value
-            else:
-                total += value * weights[column]
-        if not keep:
-            for step in range(5):
-                total += jit.shfl_down_sync(0xFFFFFFFF, total, cupy.uint32(16 >> step))
-            if lane == 0:
-                sums[row] += total
+                    total += value * weights[column]
+            if not keep:
+                for step in range(5):
+                    total += jit.shfl_down_sync(0xFFFFFFFF, total, cupy.uint32(16 >> step))
+                if lane == 0:
+                    sums[row] += total
+
+    return finish

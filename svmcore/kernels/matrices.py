@@ -40,7 +40,7 @@ def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: 
         work(slice(0, count))
         return
     cores = resources.cores() if control is None else control.n_jobs
-    share = count * cost / (4 * cores) if cores > 1 else _LONGEST_TASK
+    share = count * cost / (2 * cores) if cores > 1 else _LONGEST_TASK
     step = 4 * max(4, int(min(_LONGEST_TASK, max(_SHORTEST_TASK, share)) / cost / 4) + 1)
 
     def task(number: int) -> None:

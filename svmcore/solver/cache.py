@@ -11,6 +11,7 @@ from svmcore.kernels.layout import Panel
 from svmcore.kernels.matrices import empty_matrix, in_tasks, padded
 from svmcore.kernels.simd import fma, lanes, load, splat, store
 from svmcore.solver.gram import Gram, TiledGram
+from svmcore.solver.symmetric import symmetric_times
 
 WORTH_CACHING = 100  # the cost of a value, in dense columns, from which a cache gains
 _READ_COST = 20
@@ -58,7 +59,7 @@ class RowCache:
 class CachedGram(Gram):
     """Keeps the row of each variable that moves. Its subsets share the cache, and float64 goes around it."""
 
-    block_size = 256
+    block_size, largest_block = 256, 512
 
     def __init__(self, source: TiledGram, budget: float) -> None:
         self._source, self._cache = source, RowCache(source, budget)
@@ -78,7 +79,7 @@ class CachedGram(Gram):
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
         targets, sources = self.index[targets], self.index[sources]
         if dtype is np.float64:
-            return self._source.times(targets, sources, weights, dtype, control)
+            return symmetric_times(self._source, targets, sources, weights, control)
         # A whole row is not worth computing for the sake of a few active rows.
         slots = self._cache.request(sources, 4 * len(targets) > len(self._source.index), control)
         held = slots >= 0

@@ -21,7 +21,6 @@ from svmcore.solver.smo import solve_block
 _DEEPEST = 1e-5  # the most that a descent lowers the gap before it is audited
 _REDUCTION = 0.1  # of a block's gap, before the next block is chosen
 _PART_REDUCTION = 0.1
-_LARGEST_BLOCK = 1024
 _PART = 8192
 _PARTS = 4
 _KEEP = 0.9  # the active set is made compact once it can shrink to this share
@@ -68,9 +67,9 @@ class Descent:
 
     def _improve_block(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
         # A block must hold the free variables and as many again, but its Gram matrix costs the square of its size.
-        size = min(_LARGEST_BLOCK, max(self._gram.block_size, 2 * int(ends[:, selection.FREE].sum())))
+        size = min(self._gram.largest_block, max(self._gram.block_size, 2 * int(ends[:, selection.FREE].sum())))
         if len(self._a) <= size:
-            self._chosen, reduction, most = np.arange(len(self._a)), _DEEPEST, 100 * _LARGEST_BLOCK
+            self._chosen, reduction, most = np.arange(len(self._a)), _DEEPEST, 100_000
         else:
             self._chosen = selection.choose(*self._variables, ends, self._chosen, size)
             reduction, most = _REDUCTION, 20 * size

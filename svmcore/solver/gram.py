@@ -22,7 +22,8 @@ class Gram(ABC):
     index: Indices
     diagonal: Floats
     cost: float  # of one value, in dense columns
-    block_size = 512  # at least
+    block_size, largest_block = 512, 1024
+    most_abreast = 1024  # problems solved side by side
 
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)
