@@ -3,7 +3,8 @@
     python -m benchmarks.http [--rounds N] [WORD ...]
 
 Words select the cases whose names hold one of them. One-row cases keep 16 connections busy. Larger ones send one
-request at a time and report the median, since the slowest peer answers only a few in a run.
+request at a time and report the median, since the slowest peer answers only a few in a run. The six JSON cases
+give the median of their rounds, and the other forms are measured once. Numbers are sent with up to six decimals.
 """
 
 import argparse
@@ -177,7 +178,7 @@ def report(title: str, cases: list[Case], urls: dict[str, str], rounds: int, cor
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each server and case")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each server in the six JSON cases")
     arguments = parser.parse_args()
     main_cases, others = (
         [case for case in cases if any(word in str(case) for word in arguments.words or [""])]
@@ -200,7 +201,7 @@ def main() -> None:
         urls |= {peer: stack.enter_context(peer_servers.running(folder, peer, server_core)).url for peer in peers}
         report("/predict, requests a second", main_cases, urls, arguments.rounds, client_core)
         urls = {name: urls[name] for name in (OURS, *usual)}
-        report("Other forms, requests a second", others, urls, arguments.rounds, client_core)
+        report("Other forms, requests a second", others, urls, 1, client_core)
 
 
 if __name__ == "__main__":
