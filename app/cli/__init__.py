@@ -33,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn([str(message)])
             _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
-    except (InputError, ServiceError, OSError, MemoryError) as error:
+    except (InputError, ServiceError, OSError, MemoryError, UnicodeEncodeError) as error:
         say(f"error: {_explain(error)}")
         sys.exit(1)
 
@@ -90,6 +90,8 @@ def _svmserve(
 def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory: use fewer rows at a time, or a machine with more"
+    if isinstance(error, UnicodeEncodeError):
+        return f"{error.object!a:.80} cannot be written as {error.encoding}: set the terminal and the locale to UTF-8"
     if isinstance(error, OSError) and error.errno and error.filename:
         return f"{error.filename}: {os.strerror(error.errno).lower()}"
     return str(error)

@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 
-from app.errors import Damaged
+from app.errors import Damaged, ServiceError
 from app.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name
 from app.results import Answers, ModelInfo, NewVersion, Trained, label_array
 from app.settings import Settings
@@ -31,7 +32,13 @@ class Offline:
         check_name(model)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the report holds the same text
             trained = train(source, progress=progress, limits=self._settings.limits(), **options)
-        return Trained(**dict(self.upload(model, trained, promote=promote)), report=trained.report)
+        try:
+            new = self.upload(model, trained, promote=promote)
+        except ServiceError as error:
+            # The fit may have taken hours.
+            trained.save(kept := Path(mkdtemp(prefix="svmserve-"), f"{model}.safetensors"))
+            raise type(error)(f"{error}. The model is kept for svmserve upload in {kept}") from error
+        return Trained(**dict(new), report=trained.report)
 
     def read(self, model: str | None, file: Path | Table, version: str | int, header: bool | None) -> Table:
         return self._cache.get(model, version).model.encoder.read(file, header=header, limits=self._settings.limits())

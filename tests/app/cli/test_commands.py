@@ -180,10 +180,20 @@ def test_a_wrong_url_key_or_setting_is_named(svmserve, cli_server, monkeypatch):
     assert "not a server's URL" in svmserve("models", "--url", "localhost:8000", status=1).err
     assert "no answer from" in svmserve("models", "--url", f"http://127.0.0.1:{free_port()}", status=1).err
     assert "the key is missing" in svmserve("models", "--url", cli_server.url, status=1).err
+    assert "UTF-8" in svmserve("models", "-m", "m", "--url", f"{cli_server.url}/\udcff", status=1).err
     assert "absent.csv" in svmserve("predict", "absent.csv", status=2).err
     monkeypatch.setenv("SVMSERVE_MAX_ROWS", "many")
     for command in ("serve", "worker", "models"):
         assert "SVMSERVE_MAX_ROWS" in svmserve(command, status=1).err
+
+
+def test_a_fit_is_not_lost_when_the_registry_cannot_take_it(svmserve, fruit, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("SVMSERVE_MODELS", f"{fruit}/models")
+    kept = svmserve("train", fruit, *FRUIT, status=1).err.split()[-1]
+    monkeypatch.delenv("SVMSERVE_MODELS")
+    svmserve("upload", kept, "-m", "fruit")
+    assert [row["prediction"] for row in svmserve("predict", fruit).rows] == ["plum", "pear"] * 30
 
 
 def test_control_characters_in_a_file_never_reach_the_terminal(svmserve):
