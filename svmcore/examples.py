@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices
-from svmcore.data import Encoder, Limits, Table, labelled
+from svmcore.data import Encoder, Limits, Table, check_columns, labelled
 from svmcore.errors import InputError, LimitError
 from svmcore.metrics import check_sizes
 from svmcore.params import CLASSIFIERS, SvmType
@@ -66,7 +66,19 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
         raise InputError(f"both sample_weight and weight={spec.weight!r} are given: keep one")
     weight_source = spec.weight if sample_weight is None else sample_weight
     one_class = spec.type == "one_class"
-    found = labelled(table, spec.target, y, weight_source, needs_target=not one_class, numeric=spec.type in REGRESSORS)
+    check_columns(table, spec.target, spec.weight, spec.ignore, spec.categorical, needs_target=False)
+    # Positions count the user's columns, and the encoder sees them without the target and the weights.
+    lists = {name: tuple(table.names[table.find(c)] for c in getattr(spec, name)) for name in ("ignore", "categorical")}
+    spec = spec.model_copy(update=lists)
+    found = labelled(
+        table,
+        spec.target,
+        y,
+        weight_source,
+        needs_target=not one_class,
+        numeric=spec.type in REGRESSORS,
+        categorical=spec.type in CLASSIFIERS,
+    )
     check_sizes(found)
     table, labels, notes = found.table, None if one_class else found.y, (*table.notes, *found.notes)
     weight = np.ones(len(table)) if found.weight is None else found.weight

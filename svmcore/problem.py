@@ -95,11 +95,9 @@ def ran_out_of_time(machine: Machine) -> bool:
 
 def _by_label(option: Any, classes: Sequence[Label]) -> Any:
     """`class_weight` with its keys, which are text, as the labels that they spell."""
-    if not isinstance(option, dict):
-        return option
-    if isinstance(classes[0], str):
+    if not isinstance(option, dict) or isinstance(classes[0], str):
         return option
     spellings = {
         text: label for label in classes for text in (str(label).lower(), f"{label}.0", str(label).removesuffix(".0"))
     }
-    return {spellings.get(text.lower(), text): factor for text, factor in option.items()}
+    return {spellings.get(text.lower().removeprefix("+"), text): factor for text, factor in option.items()}

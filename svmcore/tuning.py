@@ -35,7 +35,7 @@ _SMALLEST_SCREEN = 1500
 _ENOUGH_ROWS = 12_000
 # A candidate that needs more solver steps a row than this is dropped: its final fit would be as slow.
 _STEPS_PER_ROW = 100
-_SMALL_ROWS = 5000
+_FEWEST_STEPS = 250_000
 # With more chains than this, none keeps its kernel values for the next fold, since most will not get there.
 _KEPT_CHAINS = 4
 
@@ -196,9 +196,8 @@ class _Search:
     def _run_one(self, runner: _Runner, fitter: Fitter, heat: _Heat, control: Control) -> None:
         params, rows = self.problem.params(runner.setting), len(heat.weight)
         params = replace(params, probability=self.metric in get_args(ProbabilityMetric))
-        # Small problems with a bounded kernel end soon by themselves, and are solved faster without a step limit.
-        if params.max_iter < 0 and not (self.problem.kernel.is_shift_invariant and rows <= _SMALL_ROWS):
-            params = replace(params, max_iter=_STEPS_PER_ROW * max(_SMALL_ROWS // 2, rows))
+        if params.max_iter < 0:
+            params = replace(params, max_iter=max(_FEWEST_STEPS, _STEPS_PER_ROW * rows))
         control.report(0)
         started = time.monotonic()
         try:

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmcore.arrays import Floats
 from svmcore.data.categories import EMPTY, PRESENT
-from svmcore.data.cells import NO_NUMBER, POINT, BadCell, trim
+from svmcore.data.cells import NO_NUMBER, POINT, BadCell, level_text, trim
 from svmcore.data.column import Column
 from svmcore.data.numeric import moments
 
@@ -23,17 +23,26 @@ _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _EPOCH = datetime(1970, 1, 1)
 _MONTHS = {name: i for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d)")
-_TIME = r"(?:[T ,]+(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?(?: ?UTC|Z)?)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_CLOCK = r"(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?"
+_ZONE = r" ?(?:UTC|Z|[A-Z]{2,3}T)?(?: ?(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d))?"
+_TIME = rf"(?:[T ,:]+{_CLOCK}{_ZONE})?"
+_YEAR, _MONTH, _NAME = r"(?P<y>(?:19|20)\d\d)", r"(?P<m>0[1-9]|1[0-2])", r"(?P<name>[a-z]{3})[a-z]*\.?"
 _FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE | re.ASCII)
+    re.compile(_WEEKDAY + form, re.IGNORECASE | re.ASCII)
     for form in (
-        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
-        r"(?P<y>\d{4})-(?P<m>0[1-9]|1[0-2])",
-        r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})",
-        r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
-        r"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/](?P<y>\d{4}|\d\d)",
-        r"(?P<d>\d\d?)[ -](?P<name>[a-z]{3})[a-z]*\.?[ -](?P<y>\d{4}|\d\d)",
-        r"(?P<name>[a-z]{3})[a-z]*\.? (?P<d>\d\d?),? (?P<y>\d{4})",
+        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)" + _TIME,
+        r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})" + _TIME,
+        r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)" + _TIME,
+        r"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/](?P<y>\d{4}|\d\d)" + _TIME,
+        rf"(?P<d>\d\d?)[ /-]?{_NAME}[ /-]?(?P<y>\d{{4}}|\d\d)" + _TIME,
+        rf"{_NAME} (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{{4}})" + _TIME,
+        rf"{_NAME} +(?P<d>\d\d?) {_CLOCK}{_ZONE} {_YEAR}",
+        rf"{_YEAR}{_MONTH}(?P<d>0[1-9]|[12]\d|3[01])(?:T?(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)Z?)?",
+        rf"(?P<y>\d{{4}})-{_MONTH}",
+        rf"{_MONTH}/{_YEAR}",
+        rf"{_NAME}[ -]{_YEAR}",
+        r"(?P<name>[a-z]{3})-(?P<y>\d\d)",
     )
 ]
 
@@ -64,10 +73,11 @@ def seconds(cell: object, form: str) -> float:
         return POINT.number(cell) / UNIX_UNITS[form]
     if cell is None or text in NO_NUMBER or (isinstance(cell, float) and math.isnan(cell)):
         return math.nan
+    text = text or level_text(cell)
     try:
-        if text and (fields := None if _ISO.match(text) and text[-1].isdigit() else _fields(text)):
+        if fields := None if _ISO.match(text) and text[-1].isdigit() and " " not in text[11:] else _fields(text):
             return seconds(_assembled(fields, form, text), form)
-        if text and _ISO.match(text):
+        if _ISO.match(text):
             return seconds(datetime.fromisoformat(text), form)
     except (ValueError, OverflowError):
         pass
@@ -92,11 +102,13 @@ def _assembled(fields: dict[str, str], form: str, text: str) -> datetime:
     if len(fields["y"]) == 2:
         year += 2000 if year < 69 else 1900
     month = _MONTHS[fields["name"].lower()] if "name" in fields else int(fields["m"])
-    hour = int(fields["H"] or 0)
-    if fields["half"]:
-        hour = hour % 12 + 12 * (fields["half"].upper() == "PM")
-    start = datetime(year, month, int(fields.get("d", 1)), hour, int(fields["M"] or 0))
-    return start + timedelta(seconds=float(fields["S"] or 0))
+    hour = int(fields.get("H") or 0)
+    if half := fields.get("half"):
+        hour = hour % 12 + 12 * (half.upper() == "PM")
+    start = datetime(year, month, int(fields.get("d", 1)), hour, int(fields.get("M") or 0))
+    if zone := fields.get("zone"):
+        start -= timedelta(hours=int(zone), minutes=int(zone[0] + fields["zone_minutes"]))
+    return start + timedelta(seconds=float(fields.get("S") or 0))
 
 
 def column_order(column: Column) -> str:

@@ -21,6 +21,8 @@ _HEAD_LINES = 100
 _SMALL_BYTES = 8192  # below this, Arrow's cost for each column outweighs its speed
 _ABSURD_WIDTH = 1_000_000  # more separators than any line of text holds, so not worth splitting
 _CHUNK_CELLS = 20_000
+_PATTERN_LINES = 2000
+_NUMERAL = re.compile(r"-?\d[\d.,]*")
 _BLANK_LINE = re.compile(rb"\n(?=\n)")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|summe|sum|gesamt|totale|totaal):?", re.IGNORECASE)
 _SPACED_NUMBERS = re.compile(r" *(?:[-+.\deE?]+ +)+[^\s,;|:]+\s*")
@@ -43,6 +45,8 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
     end = _end_of_rows(data, start, layout.separator)
     if start >= end:
         raise InputError("the file has a header but no rows: add some, or set header=false if that line is data")
+    if layout.names and layout.width > 1:
+        _refuse_repeated_header(data, head[layout.skipped - 1].encode(), start)
     columns, line_of = _read_regular(data, start, end, layout, limits) or _read_any(data[start:end], layout, limits)
     names = layout.names
     while len(columns) > 1 and _is_padding(columns[-1], names[len(columns) - 1] if names else None, head, layout):
@@ -57,6 +61,12 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
     table.decimal, table.is_text = layout.decimal, True
     _refuse_totals(table)
     return table
+
+
+def _refuse_repeated_header(data: bytes, header: bytes, start: int) -> None:
+    if (at := data.find(b"\n" + header, start)) >= 0:
+        line = data.count(b"\n", 0, at) + 2
+        raise InputError(f"line {line} repeats the header, as where files were joined: remove it")
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -144,9 +154,10 @@ def _records(body: bytes, layout: Layout) -> Iterator[tuple[int, list[str]]]:
             consumed.append(text)
             yield text
 
-    line = layout.skipped + 1
+    line, patterns = layout.skipped + 1, cache(lambda: _column_patterns(body, layout))
     for row in csv.reader(remembered(), delimiter=layout.separator, skipinitialspace=True):
-        for offset, cells in enumerate([row] if len(consumed) == 1 else _untangled(row, consumed, line, layout)):
+        rows = [row] if len(consumed) == 1 else _untangled(row, consumed, line, layout, patterns())
+        for offset, cells in enumerate(rows):
             if len(cells) == layout.width:
                 yield line + offset, cells
             elif any(map(trim, cells)):
@@ -160,7 +171,21 @@ def _records(body: bytes, layout: Layout) -> Iterator[tuple[int, list[str]]]:
         consumed.clear()
 
 
-def _untangled(row: list[str], lines: list[str], first: int, layout: Layout) -> list[list[str]]:
+def _pattern(cell: str) -> str:
+    return _NUMERAL.sub("0", trim(cell))
+
+
+def _column_patterns(body: bytes, layout: Layout) -> dict[int, set[str]]:
+    """For each column whose first cells are of a few patterns, such as numbers or labels, those patterns."""
+    records = csv.reader(islice(_lines(body), _PATTERN_LINES), delimiter=layout.separator, skipinitialspace=True)
+    rows = [row for row in records if len(row) == layout.width]
+    found = (set(map(_pattern, cells)) for cells in zip(*rows, strict=True))
+    return {j: patterns for j, patterns in enumerate(found) if len(patterns) <= max(2, len(rows) // 2)}
+
+
+def _untangled(
+    row: list[str], lines: list[str], first: int, layout: Layout, patterns: dict[int, set[str]]
+) -> list[list[str]]:
     """The rows in a record of several lines: one if a cell has line breaks, else those that a stray quote swallowed."""
     separator, width = layout.separator, layout.width
     alone = []
@@ -168,15 +193,18 @@ def _untangled(row: list[str], lines: list[str], first: int, layout: Layout) -> 
         cells = next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True))
         alone.append(cells if len(cells) == width else line.rstrip("\r\n").split(separator))
     whole = all(len(cells) == width for cells in alone)
-    if whole and width > 1 and len(alone) > 1:
-        return alone
     try:
         next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
         if whole:
             return alone
         raise InputError(f'line {first} opens a quote that is not closed: close it, or write the quote as ""') from None
-    return [row]
+    if not whole or len(row) != width:
+        return alone if whole else [row]
+    # Both readings are well formed. The lines are rows only if they look like rows outside the cell in question.
+    telling = [j for j in patterns if "\n" not in row[j]]
+    alike = sum(all(_pattern(cells[j]) in patterns[j] for j in telling) for cells in alone)
+    return alone if telling and 2 * alike > len(alone) else [row]
 
 
 def _is_padding(column: Column, name: str | None, head: list[str], layout: Layout) -> bool:

@@ -11,7 +11,6 @@ from datetime import date, time
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from svmcore.data.cells import folded, shown
 from svmcore.data.column import Column
@@ -70,7 +69,9 @@ def _arrow_column(cells: Any) -> Column:
 
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return _arrow_column(cells.cast(kind.value_type))
+        column = _arrow_column(cells.cast(kind.value_type))
+        column.categorical = True
+        return column
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not cells.null_count):
         return Column(cells.to_numpy())
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
@@ -85,6 +86,8 @@ def _arrow_column(cells: Any) -> Column:
 
 def workbook_as_csv(data: bytes, columns: frozenset[str], limits: Limits) -> tuple[bytes, list[str]]:
     """The first sheet with one of these columns, else with any rows, as CSV: a sheet has titles and padding too."""
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
+
     try:
         if data.startswith(b"PK"):
             _check_xlsx(data, limits)
@@ -104,9 +107,9 @@ def workbook_as_csv(data: bytes, columns: frozenset[str], limits: Limits) -> tup
     text = io.StringIO()
     text.write("\n" * (sheet.start or (0, 0))[0])
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(
-        [] if row.count("") == len(row) else map(_cell_text, row) for row in sheet.to_python(preserve_errors=True)
-    )
+    for row in sheet.to_python(preserve_errors=True):
+        cells = (cell.value if isinstance(cell, CellError) else _cell_text(cell) for cell in row)
+        writer.writerow([] if row.count("") == len(row) else cells)
     notes = [f"of the workbook's {len(names)} sheets, only {shown(sheet.name)} was read"] if len(names) > 1 else []
     return text.getvalue().encode(), notes
 
@@ -130,8 +133,6 @@ def _has_column(sheet: Any, columns: frozenset[str]) -> bool:
 
 
 def _cell_text(cell: object) -> object:
-    if isinstance(cell, CellError):
-        return cell.value
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return int(cell)
     return cell.isoformat() if isinstance(cell, (date, time)) else cell

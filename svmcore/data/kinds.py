@@ -15,12 +15,19 @@ from svmcore.data.column import BadRow, Column
 from svmcore.data.dates import UNIX_UNITS, column_order, is_date
 from svmcore.data.text import words
 
-_ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|guid|index|idx|row|row_?(?:num|number|no|id))|^unnamed: \d+|^#|^no\.?)$|[a-z]I[dD]$"
+_WORD_START = r"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))"
+_KEY_NAME = re.compile(
+    rf"{_WORD_START}(?i:(?:user|customer|client|order|account|product|item|patient|store|g?u?u)?id)$|^(?i:id[\W_])"
 )
+_ID_NAME = re.compile(
+    rf"{_KEY_NAME.pattern}|{_WORD_START}(?i:index|idx|row(?:num|number|no|id)?|n[or]\.?|key)$|^Unnamed: \d+$|#$"
+)
+_SERIAL_NAME = re.compile(r"num(?:ber)?$", re.IGNORECASE)
 _PERSON_NAME = re.compile(r"name$", re.IGNORECASE)
+_PROSE_NAME = re.compile(r"descr|title|subject|headline|memo|comment|text|note|message|review|summary", re.IGNORECASE)
+_DATE_NAME = re.compile(rf"{_WORD_START}(?i:date|datetime|time_?stamp)$")
 _TIME_NAME = re.compile(
-    r"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:(?:unix|date)?time(?:stamp)?|date|epoch|ts|at|created|updated)(?:$|[\W_A-Z])"
+    rf"{_WORD_START}(?i:(?:unix|date)?time(?:stamp)?|date|epoch|ts|at|created|updated)(?:$|[\W_A-Z])"
 )
 _WITH_UNIT = re.compile(r"-?([$€£¥₹]) ?[-+]?\d[\d.,' \xa0]*|[-+]?\d[\d.,' \xa0]*?( ?[^\s\d.,:/'+-][^\s\d]{0,7})")
 _SPOILT = re.compile(
@@ -28,7 +35,10 @@ _SPOILT = re.compile(
     re.IGNORECASE,
 )
 _PADDED_CODE = re.compile(r"0\d+")
+_DOTTED_CODE = re.compile(r"\d+(?:\.\d+){2,}")
+_LONG_CODE = re.compile(r"\d{16,}")  # more digits than a float holds
 _FEW_LEVELS = 10
+_UNIQUE = 0.7
 _SAMPLE = 2000
 
 
@@ -48,7 +58,8 @@ def kind_of(column: Column, name: str, decimal: str | None) -> Kind:
 
 def _kind_of(column: Column, name: str, decimal: str | None) -> Kind:
     if column.categorical:
-        return Kind("category")
+        kind = _wordy_kind(column, name)
+        return kind if kind.name == "id" else Kind("category")
     notation = notation_of(column, decimal)
     if notation is not None:
         return _numeric_kind(column, name, notation)
@@ -151,6 +162,8 @@ def _are_faults(strays: list[tuple[object, int]], cells: list[tuple[object, int]
     stray_rows, rows = sum(count for _, count in strays), sum(count for _, count in cells)
     if not numerals or (any(map(_PADDED_CODE.fullmatch, numerals)) and all(map(str.isdigit, numerals))):
         return False
+    if 2 * sum(bool(_DOTTED_CODE.fullmatch(str(cell))) for cell, _ in strays) > max(3, len(strays)):
+        return False
     if len(numerals) <= _FEW_LEVELS and all(map(str.isdigit, numerals)):
         # Grades such as 0, 1, 2, 3+ come up again and again; a slip is made once.
         return stray_rows == len(strays) and (stray_rows == 1 or 10 * stray_rows <= rows) and 2 * stray_rows < rows
@@ -162,21 +175,45 @@ def _are_faults(strays: list[tuple[object, int]], cells: list[tuple[object, int]
 
 def _numeric_kind(column: Column, name: str, notation: Notation) -> Kind:
     values = column.numbers(notation)
-    form = _unix_form(values) if _TIME_NAME.search(name) else ""
-    if form and not notation.unit:
+    if notation.unit:
+        return Kind("numeric", notation, note=f"is read as numbers in {shown(notation.unit)}")
+    low, high, timed = np.fmin.reduce(values), np.fmax.reduce(values), _TIME_NAME.search(name)
+    if timed and (form := _unix_form(values)):
         return Kind("date", form=form)
+    if high > 1e7 and _share_of_dates(column) >= (0.5 if timed else 1):
+        return Kind("date")
+    if low >= 1e15 and all(_LONG_CODE.fullmatch(trim(str(cell))) for cell in column.probe() if not _is_empty(cell)):
+        return _wordy_kind(column, name)
     if _numbers_rows(values, name):
         return Kind("id", notation, note="it numbers the rows", if_alone="" if _ID_NAME.search(name) else "numeric")
-    return Kind("numeric", notation, note=f"is read as numbers in {shown(notation.unit)}" if notation.unit else "")
+    if _KEY_NAME.search(name) and low < high and not (values % 1 > 0).any():
+        return Kind("category", note="is named like an id, so its numbers are read as categories")
+    if low == high == 1 and np.isnan(values).any():
+        return Kind("category")  # a box that is ticked or left blank
+    return Kind("numeric", notation)
+
+
+def _share_of_dates(column: Column) -> float:
+    """The share of a column's numbers that spell dates, as 20240131 does."""
+    cells = [level_text(cell) for cell in column.probe() if not _is_empty(cell)]
+    return sum(map(is_date, cells)) / max(1, len(cells))
+
+
+def is_named_as_date(name: str) -> bool:
+    return _DATE_NAME.search(name) is not None
 
 
 def is_clock(values: Floats, name: str) -> bool:
     """Whether the numbers never turn back, and are named as times, sized as times, or tick evenly."""
     steps = np.diff(values[~np.isnan(values)] / 2)
-    if not steps.any() or not ((steps >= 0).all() or (steps <= 0).all()):
+    if not _run_one_way(steps):
         return False
     ticking = len(steps) >= 20 and np.ptp(steps) <= 1e-6 * abs(steps[0])
     return bool(ticking or _TIME_NAME.search(name) or _unix_form(values))
+
+
+def _run_one_way(steps: Floats) -> bool:
+    return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
 def _unix_form(values: Floats) -> str:
@@ -186,19 +223,31 @@ def _unix_form(values: Floats) -> str:
 
 
 def _numbers_rows(values: Floats, name: str) -> bool:
-    """Whether these are row numbers or ids: whole, all different, and named so or packed too tightly to be measured."""
+    """Whether these are row numbers or ids: whole, seldom repeated, and named so or too orderly to be measured."""
+    named = _ID_NAME.search(name) is not None
     start = values[:64][~np.isnan(values[:64])]
-    if (start % 1).any() or len(set(start.tolist())) < len(start):
+    if (start % 1).any() or (not named and len(set(start.tolist())) < _UNIQUE * len(start)):
         return False
     known = values[~np.isnan(values)]
     count = len(known)
-    if count < 3 or 2 * count < len(values) or (known % 1).any() or len(np.unique(known)) < count:
+    if count < 3 or 2 * count < len(values) or (known % 1).any():
         return False
-    span = float(known.max()) - float(known.min()) + 1
-    counted_off = (
-        span == count and known.min() in (0, 1) and count >= 10 and (count >= 20 or (np.diff(known) == 1).all())
-    )
-    return bool(_ID_NAME.search(name) or counted_off or (count >= 100 and span <= 3 * count))
+    distinct, low, steps = len(np.unique(known)), float(known.min()), np.diff(known)
+    span = float(known.max()) - low + 1
+    counting = count >= 10 and np.mean(steps == 1) >= 0.9
+    if named:
+        # Files that were joined end to end start their numbers again.
+        return bool(counting or distinct > (_UNIQUE if _KEY_NAME.search(name) else 0.9) * count)
+    if distinct < 0.9 * count:
+        return False
+    counted_off = low in (0, 1) and (counting or (span == distinct == count >= 20))
+    years = 1700 <= low <= 2100 - span
+    rising = count >= 50 and span < low and _run_one_way(steps)
+    issued = count >= 20 and low >= 1000 and not years and (counting or rising)
+    packed = count >= 100 and span <= 3 * count
+    # An order number keeps its length, and a Reynolds number does not.
+    serial = count >= 20 and span < 9 * low and _SERIAL_NAME.search(name)
+    return bool(counted_off or packed or issued or serial)
 
 
 def _wordy_kind(column: Column, name: str) -> Kind:
@@ -211,8 +260,9 @@ def _wordy_kind(column: Column, name: str) -> Kind:
     spaced = [text.split() for text in sample]
     length = statistics.fmean(max(len(text.split()), 0 if text.isascii() else len(words(text))) for text in sample)
     capitalised = sum(not part[0].islower() for parts in spaced for part in parts) / sum(map(len, spaced))
-    names = length <= 6 and (_PERSON_NAME.search(name) or (capitalised > 0.8 and all(map(_has_case, sample))))
-    unique = levels > 0.7 * rows
+    titled = capitalised > 0.8 and all(map(_has_case, sample)) and not _PROSE_NAME.search(name)
+    names = length <= 6 and (_PERSON_NAME.search(name) or titled)
+    unique = levels > _UNIQUE * rows
     # The fewer different values a column has, the longer they must be to count as text rather than categories.
     enough = 1.5 if unique and rows >= 8 else 3 if unique or levels > 30 else 5
     if length >= enough and not names and not _ID_NAME.search(name):

@@ -63,11 +63,12 @@ def check_columns(
         raise InputError(f"there is no target: set `target` to the column to learn, {columns}")
     if target is not None and table.labels is not None:
         raise InputError(f"a LIBSVM file starts each line with its label: leave out target={shown(target)}")
-    for name in (target, weight, *ignore, *categorical):
-        if name is not None:
-            table.find(name)
-    if target is not None and weight is not None and table.find(target) == table.find(weight):
-        raise InputError(f"column {shown(target)} is both `target` and `weight`: give each its own column")
+    roles: dict[int, str] = {}
+    options = {"target": [target], "weight": [weight], "ignore": ignore, "categorical": categorical}
+    for option, names in options.items():
+        for name in names:
+            if name is not None and (role := roles.setdefault(table.find(name), option)) not in (option, "ignore"):
+                raise InputError(f"column {shown(name)} is both `{role}` and `{option}`: take it out of one")
 
 
 def labelled(
@@ -79,10 +80,12 @@ def labelled(
     needs_target: bool = True,
     classes: Iterable[Any] | None = None,
     numeric: bool = False,
+    categorical: bool = False,
 ) -> Labelled:
     """Split off the target (a column, `y`, or a LIBSVM file's labels) and the weights (a column or an array).
 
-    With `classes`, the labels are read as those of a model; with `numeric`, as floats.
+    With `classes`, the labels are read as those of a model; with `numeric`, as floats; with `categorical`, as
+    classes, so that the codes 1.1 and 1.10 stay two.
     """
     weight_name = weight if isinstance(weight, (str, int)) else None
     if target is not None and y is not None:
@@ -102,10 +105,10 @@ def labelled(
     column = _given(y, table, "targets") if y is not None else table.labels or table.column(taken[0])
     with table.blaming("target" if target is None else table.names[taken[0]]):
         if numeric:
-            values = column.numbers(file_notation(column, table.decimal))
+            values = column.numbers(notation_of(column, table.decimal) or file_notation(column, table.decimal))
             known = ~np.isnan(values)
         else:
-            values, known = _labels(column, table, y is None and table.is_text, classes)
+            values, known = _labels(column, table, y is None and table.is_text, classes, categorical)
     if not table.pick(known).any():
         raise InputError("no row has a target: fill in the target column, or name another")
     lacking = table.rows[~table.pick(known)].tolist()
@@ -138,13 +141,15 @@ def _weights(column: Column, decimal: str | None) -> Floats:
     return values
 
 
-def _labels(column: Column, table: Table, text: bool, classes: Iterable[Any] | None) -> tuple[NDArray[Any], Bools]:
+def _labels(
+    column: Column, table: Table, text: bool, classes: Iterable[Any] | None, categorical: bool
+) -> tuple[NDArray[Any], Bools]:
     """Each row's label, and whether it has one."""
     if classes is None and column.is_array and column.cells.dtype != np.uint64:
         values = column.cells.astype(np.int64) if column.cells.dtype.kind in "iu" else column.numbers(POINT)
         return values, values == values
     cells, codes = column.distinct
-    labels = _from_text(column, table, classes is None) if text else column.each(_exact)
+    labels = _from_text(column, table, classes is None, categorical) if text else column.each(_exact)
     labels = _without_slips(labels, codes) if classes is None else _as_classes(cells, labels, classes)
     present = [label for label in labels if label is not None]
     types = set(map(type, present))
@@ -190,7 +195,7 @@ def _exact(cell: object) -> object:
     return cell if cell is None or isinstance(cell, int) else level_text(cell)
 
 
-def _from_text(column: Column, table: Table, strict: bool) -> list[Any]:
+def _from_text(column: Column, table: Table, strict: bool, categorical: bool) -> list[Any]:
     """The labels of a text file: whole numbers, numbers, or true and false if all are written so, and else text."""
     texts = [trim(cell) for cell in column.distinct[0]]
     present = [text for text in texts if text not in NO_NUMBER]
@@ -208,7 +213,9 @@ def _from_text(column: Column, table: Table, strict: bool) -> list[Any]:
     if notation is not None and (not notation.unit or len(present) > _MOST_CODES):
         numbers = [None if math.isnan(value) else value for value in column.each(notation.number)]
         whole = table.labels is not None and all(v is None or (v.is_integer() and abs(v) < 2**53) for v in numbers)
-        return [value if value is None or not whole else int(value) for value in numbers]
+        fractions = {(text, value) for text, value in zip(texts, numbers, strict=True) if value and value % 1}
+        if not categorical or len(fractions) == len({value for _, value in fractions}):
+            return [value if value is None or not whole else int(value) for value in numbers]
     nothing = missing_among(texts)
     return [None if text in nothing else text if text.isascii() else level_text(text) for text in texts]
 

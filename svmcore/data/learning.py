@@ -12,7 +12,7 @@ from svmcore.arrays import Floats, as_dense
 from svmcore.data.categories import Category, fit_category
 from svmcore.data.cells import POINT, Bools, shown
 from svmcore.data.dates import Date, column_seconds, fit_date
-from svmcore.data.kinds import Kind, is_clock, kind_of
+from svmcore.data.kinds import Kind, is_clock, is_named_as_date, kind_of
 from svmcore.data.numeric import Numeric, Sparse, fit_sparse, is_dense_enough, moments
 from svmcore.data.table import Table
 from svmcore.data.text import Text, fit_text
@@ -73,11 +73,15 @@ class Learner:
 
     @cached_property
     def _may_number_rows(self) -> Bools:
-        """The columns of a matrix whose first values are whole and all different: only they need a closer look."""
+        """The columns of a matrix whose first values are whole and mostly different: only they need a closer look."""
         start = np.sort(as_dense(self.table.matrix[:64]), axis=0)
-        return np.asarray((start == np.round(start)).all(axis=0) & (start[1:] != start[:-1]).all(axis=0))
+        return np.asarray(
+            (start == np.round(start)).all(axis=0) & (2 * (start[1:] != start[:-1]).sum(axis=0) >= len(start))
+        )
 
     def _is_time(self, j: int, kind: Kind) -> bool:
+        if is_named_as_date(self.table.names[j]):
+            return True
         if kind.name != "numeric":
             return kind.name == "date"
         with self.table.blaming(self.table.names[j]):

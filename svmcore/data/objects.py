@@ -21,13 +21,24 @@ _LARGEST = sys.float_info.max
 def from_object(source: Any, limits: Limits) -> Table:
     if sparse.issparse(source):
         return _from_sparse(source, limits)
+    if hasattr(source, "column_names") and hasattr(source, "to_pydict"):
+        check_shape(source.shape, limits)
+        return Table([Column(cells.to_pylist()) for cells in source.columns], source.column_names)
     if hasattr(source, "columns") and hasattr(source, "shape"):
         return _from_frame(source, limits)
     if isinstance(source, (list, tuple)):
         return from_rows(source, limits)
     if hasattr(source, "__array__"):
-        return from_array(np.asarray(source), limits)
+        return from_array(_unmasked(source), limits)
     raise InputError(f"expected a file, an array, a data frame or a list of rows, got {shown(source)}")
+
+
+def _unmasked(source: Any) -> Any:
+    """As a plain array, in which a masked cell is empty: it would otherwise show whatever value it hides."""
+    hidden = getattr(source, "mask", None) if isinstance(source, np.ndarray) else None
+    if hidden is None or source.dtype.names or not hidden.any():
+        return np.asarray(source)
+    return np.where(hidden, np.nan if source.dtype.kind == "f" else None, source.data)  # type: ignore[arg-type]
 
 
 def from_array(array: Any, limits: Limits) -> Table:
@@ -114,13 +125,16 @@ def column_of(cells: Any) -> Column:
     """A column from a list, an array, or a pandas or Polars series."""
     if isinstance(cells, (list, tuple)):
         return Column([cell.item() if isinstance(cell, np.generic) else cell for cell in cells])
-    array = np.asarray(cells)
+    array = _unmasked(cells)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"expected one value for each row, got shape {array.shape}")
     # A series of whole numbers with gaps turns into floats as an array, which would change its labels.
-    widened = array.dtype.kind == "f" and "int" in str(getattr(cells, "dtype", "")).lower()
+    dtype = getattr(cells, "dtype", None)
+    widened = (
+        array.dtype.kind == "f" and "int" in str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).lower()
+    )
     if array.dtype.kind in "iuf" and not widened:
         return Column(array)
     if array.dtype.kind == "M":
@@ -153,7 +167,7 @@ def _from_frame(frame: Any, limits: Limits) -> Table:
     unnamed = names == list(range(len(names)))
     columns = [column_of(cells) for cells in series]
     for column, cells in zip(columns, series, strict=True):
-        column.categorical = column.is_array and str(cells.dtype) == "category"
+        column.categorical = str(cells.dtype).lower().startswith(("categor", "enum"))
     return Table(columns, None if unnamed else [str(name) for name in names])
 
 

@@ -1,6 +1,7 @@
 """Encoding JSON rows one by one, with no table in between: the path of a request."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 TOO_LARGE = "a number of a size that can be scaled"
 # Any float or int below this converts and scales without overflow, for all but absurd scales.
 _ORDINARY = 1e150
+_DECIMAL_COMMA = re.compile(r"^[^,]*,[^,.]*$")
 
 
 class RowEncoder:
@@ -83,6 +85,8 @@ class RowEncoder:
                     out[base + slot] = (cell - center) / scale
                     continue
                 column, fill, notation = rest
+                if self._encoder.decimal == "," and isinstance(cell, str) and _DECIMAL_COMMA.search(cell):
+                    notation = Notation(",", notation.unit)
                 value = notation.number(cell)
                 if math.isnan(value):
                     value = fill

@@ -18,14 +18,15 @@ from svmcore.kernels.jit import compiled
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]")
-_ASCII_WORDS = "".join(letter.lower() if _WORD.match(letter) else " " for letter in map(chr, range(128)))
+_ASCII_WORDS = bytes(ord(letter.lower() if _WORD.match(letter) else " ") for letter in map(chr, range(256)))
 _MOST_WORDS = 100_000
 _FEW_TEXTS = 200
 
 
 def words(text: str) -> list[str]:
     if text.isascii():
-        return text.translate(_ASCII_WORDS).split()
+        # Bytes translate several times faster than text.
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
