@@ -45,6 +45,13 @@ class QueueFull(ServiceError):
     retry_after = 30
 
 
+class Busy(ServiceError):
+    """Too many large requests are waiting."""
+
+    status = 429
+    retry_after = 1
+
+
 class Unavailable(ServiceError):
     """The database or the store cannot be reached."""
 

@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     refresh_seconds: PositiveFloat | None = None
 
     max_body_bytes: ByteSize = ByteSize(32 * MIB)
+    max_pending_bytes: ByteSize = ByteSize(512 * MIB)
     max_upload_bytes: ByteSize = ByteSize(2 * GIB)
     max_unpacked_bytes: ByteSize = ByteSize(8 * GIB)
     max_rows: PositiveInt = 20_000_000
@@ -63,6 +64,14 @@ class Settings(BaseSettings):
         if not url.startswith(("sqlite:///", "postgresql://", "postgres://")):
             raise ValueError("expected sqlite:///path or postgresql://user:password@host/database")
         return url
+
+    @field_validator("api_key", "admin_key")
+    @classmethod
+    def _as_a_header_carries_it(cls, key: SecretStr | None) -> SecretStr | None:
+        """A key read from a file often ends in a line break, which no client could send."""
+        if key and not (key := SecretStr(key.get_secret_value().strip())):
+            raise ValueError("the key is only blanks: give a key, or unset it")
+        return key
 
     @field_validator("root_path")
     @classmethod

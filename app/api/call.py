@@ -13,6 +13,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from app.api.service import Service
+from app.errors import Busy
+
+# A body of this size is decoded in under a millisecond, so on the event loop.
+INLINE_BYTES = 64 * 1024
 
 T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode
@@ -36,6 +40,8 @@ class Call(msgspec.Struct):
     model: str | None = None
     version: int | None = None
     rows: int | None = None
+    held: int = 0
+    """The bytes of the body that are in memory. They count against the server's limit until `release`."""
 
     @property
     def media_type(self) -> bytes:
@@ -43,19 +49,16 @@ class Call(msgspec.Struct):
 
     async def body(self) -> bytes:
         """The whole body, in memory."""
-        limit = self.service.settings.max_body_bytes
-        self._check_headers(limit, "BODY")
+        self._check_headers(self.service.settings.max_body_bytes, "BODY")
         if self.whole_body is not None:
             return self.whole_body
-        chunks, size, more = [], 0, True
+        chunks, more = [], True
         while more:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            if size > limit:
-                raise _too_large(limit, "BODY")
+            self._hold(len(chunks[-1]))
             more = message.get("more_body", False)
         return b"".join(chunks)
 
@@ -73,12 +76,32 @@ class Call(msgspec.Struct):
     async def in_thread(self, pool: Executor | None, work: Callable[..., T], *arguments: Any) -> T:
         if self.whole_body is not None:
             raise MustWait
-        return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+        finally:
+            self.service.tidy_when_idle()
 
     async def disconnected(self) -> None:
         """Return when the client has gone. It drops whatever of the body is still unread."""
         while (await self.receive())["type"] != "http.disconnect":
             pass
+
+    def release(self) -> None:
+        self.service.pending_bytes -= self.held
+        self.held = 0
+
+    def _hold(self, size: int) -> None:
+        service, settings = self.service, self.service.settings
+        self.held += size
+        service.pending_bytes += size
+        if self.held > settings.max_body_bytes:
+            raise _too_large(settings.max_body_bytes, "BODY")
+        # A small body, or the only one, is never turned away.
+        if INLINE_BYTES < self.held < service.pending_bytes > settings.max_pending_bytes:
+            raise Busy(
+                f"requests with over {settings.max_pending_bytes:,} bytes in all are waiting for their answers: "
+                "try again shortly, send fewer at once, or raise SVMSERVE_MAX_PENDING_BYTES"
+            )
 
     def _check_headers(self, limit: int, kind: str) -> None:
         if int(self.headers.get(b"content-length", 0)) > limit:

@@ -51,13 +51,16 @@ class Gateway:
         start = perf_counter_ns()
         call = self._call(scope, receive, dict(scope["headers"]), None)
         route, arguments = self._direct_route(call.path) if scope["method"] == "POST" else (None, ())
-        if (response := await self._answer(call, route, arguments)) is None:
-            status = await self._delegate(call, send)
-            route = scope.get("route")
-        else:
-            status = response.status_code
-            await send({"type": "http.response.start", "status": status, "headers": response.raw_headers})
-            await send({"type": "http.response.body", "body": response.body})
+        try:
+            if (response := await self._answer(call, route, arguments)) is None:
+                status = await self._delegate(call, send)
+                route = scope.get("route")
+            else:
+                status = response.status_code
+                await send({"type": "http.response.start", "status": status, "headers": response.raw_headers})
+                await send({"type": "http.response.body", "body": response.body})
+        finally:
+            call.release()
         return self._record(call, route.path if route else "", status, perf_counter_ns() - start)
 
     def answer_now(self, scope: Scope, headers: dict[bytes, bytes], body: bytes) -> Response | None:

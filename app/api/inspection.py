@@ -1,10 +1,10 @@
 """What a model is made of, and how it does on new labelled rows."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from app.api.call import CallDep
@@ -91,7 +91,7 @@ async def evaluate(
             )
         spec = TrainSpec.parse(upload.options)
         for loaded in chosen:
-            metrics = await run_in_threadpool(
+            evaluation = partial(
                 loaded.model.evaluate,
                 upload.source,
                 upload.targets,
@@ -100,5 +100,6 @@ async def evaluate(
                 name=upload.name,
                 limits=call.service.settings.limits(),
             )
+            metrics = await call.in_thread(call.service.readers, evaluation)
             results.append(VersionMetrics(version=loaded.version, metrics=metrics))
     return Evaluation(model=chosen[0].name, results=results)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, disable_created_metrics, generate_latest
-from prometheus_client.core import GaugeHistogramMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
@@ -14,7 +14,6 @@ from app.errors import ServiceError
 from app.jobs import Jobs
 
 _REQUEST_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
-_JOB_BUCKETS = ("1.0", "5.0", "15.0", "60.0", "300.0", "900.0", "3600.0", "+Inf")
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 _process = CollectorRegistry()
@@ -76,16 +75,13 @@ class _Queue(Collector):
             return
         yield GaugeMetricFamily("svmserve_queue_depth", "Jobs waiting for a worker.", stats.queued)
         yield GaugeMetricFamily("svmserve_training_workers", "Training workers alive.", stats.workers)
-        jobs = GaugeMetricFamily("svmserve_jobs", "Retained jobs by status.", labels=["status"])
-        jobs.add_metric(["queued"], stats.queued)
-        jobs.add_metric(["running"], stats.running)
-        durations = GaugeHistogramMetricFamily(
-            "svmserve_job_duration_seconds", "Running time of retained jobs.", labels=["status"]
+        yield GaugeMetricFamily("svmserve_jobs_running", "Jobs that a worker holds.", stats.running)
+        jobs = CounterMetricFamily("svmserve_jobs", "Jobs ended.", labels=["status"])
+        durations = HistogramMetricFamily(
+            "svmserve_job_duration_seconds", "Time from a job's submission to its end.", labels=["status"]
         )
-        for status in ("succeeded", "failed", "cancelled"):
-            times = stats.durations.get(status, [])
-            jobs.add_metric([status], len(times))
-            buckets = [(edge, sum(time <= float(edge) for time in times)) for edge in _JOB_BUCKETS]
-            durations.add_metric([status], buckets, sum(times))
+        for status, tally in stats.ended.items():
+            jobs.add_metric([status], tally.count)
+            durations.add_metric([status], list(tally.within.items()), tally.seconds)
         yield jobs
         yield durations

@@ -1,6 +1,6 @@
 """The registry over HTTP: models, versions, aliases and model files."""
 
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
@@ -12,10 +12,11 @@ from app.api.openapi import BINARY, example, form_body, json_body, takes
 from app.api.query import VERSION, ModelPath, VersionPath
 from app.api.scoring import FromModel
 from app.api.service import ServiceDep
-from app.api.uploads import FORM, file_content
+from app.api.uploads import FORM, sent_file
 from app.errors import Damaged, Invalid, NotFound
-from app.registry import Event, ModelState, Version, check_name
+from app.registry import Event, ModelState, Version, check_name, unconverged_warnings
 from svmcore.model import Model
+from svmcore.modelfile import is_safetensors
 from svmcore.report import Report
 
 OCTETS = "application/octet-stream"
@@ -62,6 +63,7 @@ class VersionDetail(Version):
 
 class Uploaded(FromModel):
     live: bool = Field(description="Whether the version went live.")
+    warnings: list[str] = Field([], description="Left out if there are none.")
 
 
 class AliasTarget(BaseModel):
@@ -114,19 +116,33 @@ def download_version(service: ServiceDep, name: ModelPath, version: VersionPath)
     return Response(service.registry.read_file(name, found), 200, {"Content-Disposition": disposition}, OCTETS)
 
 
-@router.post("/{name}/versions", status_code=201, openapi_extra=takes({OCTETS: BINARY, FORM: form_body(BaseModel)}))
+@router.post(
+    "/{name}/versions",
+    status_code=201,
+    response_model_exclude_defaults=True,
+    openapi_extra=takes({OCTETS: BINARY, FORM: form_body(BaseModel)}),
+)
 async def upload_version(
     call: CallDep,
     response: Response,
     name: ChangedModel,
-    promote: Annotated[bool, Query(description="Make it live.")] = False,
+    promote: Annotated[bool, Query(description="Make it live, if its fit converged.")] = False,
 ) -> Uploaded:
     """Add a svmserve model file as a new version. It is checked whole first."""
     check_name(name)
-    model = await run_in_threadpool(Model.from_bytes, await file_content(call))
-    published = await run_in_threadpool(call.service.registry.publish, name, model, promote=promote)
-    response.headers["Location"] = f"{call.scope.get('root_path', '')}/models/{name}/versions/{published.version}"
-    return Uploaded(model=name, version=published.version, live=published.live)
+
+    def publish(file: IO[bytes]) -> Uploaded:
+        # What does not even start as a model file is refused on its start alone.
+        head = file.read(16)
+        file.seek(0)
+        model = Model.from_bytes(file.read() if is_safetensors(head) else head)
+        made = call.service.registry.publish(name, model, promote=promote)
+        return Uploaded(model=name, version=made.version, live=made.live, warnings=unconverged_warnings(model.report))
+
+    async with sent_file(call) as file:
+        uploaded = await call.in_thread(call.service.readers, publish, file)
+    response.headers["Location"] = f"{call.scope.get('root_path', '')}/models/{name}/versions/{uploaded.version}"
+    return uploaded
 
 
 @router.put(

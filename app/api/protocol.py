@@ -7,8 +7,8 @@ Every other request goes uvicorn's own way, into the same gateway.
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from app.api.call import INLINE_BYTES
 from app.api.gateway import Gateway
-from app.api.scoring import INLINE_BYTES
 
 
 class EagerProtocol(HttpToolsProtocol):
@@ -19,6 +19,8 @@ class EagerProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._fields = fields = dict(self.headers)
         parser = self.parser
+        # An answer given earlier in this same read has started the idle timer, which must not cut this request off.
+        self._unset_keepalive_if_required()
         if (
             parser.get_method() == b"POST"
             and 0 < int(fields.get(b"content-length", 0)) <= INLINE_BYTES

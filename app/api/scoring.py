@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from app.api import bodies
-from app.api.call import Answer, Call, CallDep
+from app.api.call import INLINE_BYTES, Answer, Call, CallDep
 from app.api.openapi import BINARY, example, json_body, takes
 from app.api.query import MODEL, VERSION, check_names
 from app.errors import Invalid
@@ -19,9 +19,7 @@ from svmcore.model import Output, Shape
 from svmcore.report import Label
 from svmcore.support import SparseRow
 
-# A body of this size is decoded, and work of this cost is done, in under a millisecond.
-# Less work than that stays on the event loop, since handing it to a thread would cost a good part of it.
-INLINE_BYTES = 64 * 1024
+# Work of this cost takes under a millisecond. It stays on the event loop, as a thread would cost a good part of that.
 INLINE_COST = 40_000_000
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5

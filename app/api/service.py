@@ -15,6 +15,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from app.api import memory
 from app.api.matrices import read_matrix
 from app.errors import ServiceError
 from app.jobs import Jobs
@@ -25,6 +26,7 @@ from svmcore import resources
 logger = logging.getLogger(__name__)
 
 WARM_RETRY_SECONDS = 1.0
+IDLE_SECONDS = 0.5
 # A compressed body to score may unpack to this many times the limit on bodies.
 UNPACKED_PER_BODY = 8
 
@@ -42,6 +44,10 @@ class Service:
         self.not_ready: str | None = "the live models are still loading"
         self.damaged: dict[str, str] = {}
         self.stopping = False
+        self.pending_bytes = 0
+        self._tidying: asyncio.TimerHandle | None = None
+        # An uploaded model or evaluation file waits on disk for one of these, which reads all of it into memory.
+        self.readers = ThreadPoolExecutor(2, thread_name_prefix="reading")
 
     @cached_property
     def scorers(self) -> ThreadPoolExecutor:
@@ -58,6 +64,7 @@ class Service:
                     signal.signal(number, partial(self._stop, handler))
             if supervisor := multiprocessing.parent_process():
                 asyncio.get_running_loop().add_reader(supervisor.sentinel, _follow, supervisor.sentinel)
+        memory.start_lean()
         warming = asyncio.create_task(self._warm())
         try:
             yield
@@ -65,6 +72,13 @@ class Service:
             warming.cancel()
             self.cache.close()
             self.jobs.close()
+
+    def tidy_when_idle(self) -> None:
+        """After a request that may have taken much memory. Each call puts the tidying off again."""
+        loop = asyncio.get_running_loop()
+        if self._tidying:
+            self._tidying.cancel()
+        self._tidying = loop.call_later(IDLE_SECONDS, loop.run_in_executor, None, memory.give_back)
 
     def _stop(self, handler: Callable[..., object], *arguments: object) -> None:
         self.stopping = True
@@ -82,6 +96,7 @@ class Service:
                 await asyncio.sleep(WARM_RETRY_SECONDS)
         # A full collection over the imported modules takes tens of milliseconds, which requests would wait out.
         gc.freeze()
+        self.tidy_when_idle()
 
 
 def _follow(sentinel: int) -> None:

@@ -17,7 +17,7 @@ from app.api.openapi import example, form_body, json_body, takes
 from app.api.query import Offset
 from app.api.scoring import Row
 from app.api.service import Service, ServiceDep
-from app.api.uploads import FORM, Upload, labelled_data
+from app.api.uploads import FORM, TEMPORARY, Upload, labelled_data
 from app.errors import Invalid, Unavailable
 from app.jobs.job import Job, Status
 from app.registry import check_name
@@ -29,7 +29,7 @@ from svmcore.spec import TrainSpec
 MAX_WAIT_SECONDS = 3600
 
 _MODEL = "The name to publish the new version under."
-_PROMOTE = "Make the new version live. A model's first converged version goes live by itself."
+_PROMOTE = "Make the new version live, if its fit converges. A model's first converged version goes live by itself."
 _EXAMPLE = {
     "instances": [[1, 1], [1, 2], [2, 1], [2, 2], [5, 5], [5, 6], [6, 5], [6, 6]],
     "targets": ["low"] * 4 + ["high"] * 4,
@@ -84,6 +84,10 @@ async def train(
             raise Invalid("the model has no name: add ?model=NAME")
         going_live = bool(_given_once("promote", promote, options, bool))
         job = await run_in_threadpool(_submit, call.service, name, upload, options, going_live, idempotency_key)
+    # The data is stored, and the wait may be long.
+    del upload
+    call.release()
+    call.service.tidy_when_idle()
     job = await _outcome(call, job, wait)
     response.status_code = 200 if job.ended else 202
     response.headers["Location"] = f"{call.scope.get('root_path', '')}/jobs/{job.id}"
@@ -136,7 +140,7 @@ def _submit(
     _check_data(upload, spec, service.settings.limits())
     with ExitStack() as stack:
         if not isinstance(path := upload.source, Path):
-            with disk_errors("the server's temporary folder"):
+            with disk_errors(TEMPORARY):
                 path = Path(stack.enter_context(NamedTemporaryFile(prefix="svmserve-")).name)
                 path.write_bytes(msgspec.json.encode({"instances": upload.source, "targets": upload.targets}))
         return service.jobs.submit(name, path, spec, file_name=upload.name, promote=promote, idempotency_key=key)

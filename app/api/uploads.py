@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO, Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, Headers, UploadFile
@@ -18,8 +18,8 @@ from app.errors import Invalid
 from app.storage import disk_errors
 
 FORM = "multipart/form-data"
+TEMPORARY = "the server's temporary folder"
 
-_TEMPORARY = "the server's temporary folder"
 _LIST_FIELDS = ("ignore", "categorical")
 
 
@@ -42,7 +42,7 @@ async def labelled_data(call: Call) -> AsyncIterator[Upload]:
         yield await run_in_threadpool(_from_json, await call.body())
         return
     async with _form(call) as (form, file):
-        with disk_errors(_TEMPORARY), NamedTemporaryFile(prefix="svmserve-") as copy:
+        with disk_errors(TEMPORARY), NamedTemporaryFile(prefix="svmserve-") as copy:
             await run_in_threadpool(shutil.copyfileobj, file.file, copy, 2**20)
             copy.flush()
             await file.close()
@@ -50,14 +50,20 @@ async def labelled_data(call: Call) -> AsyncIterator[Upload]:
             yield Upload(Path(copy.name), name, None, _options(form))
 
 
-async def file_content(call: Call) -> bytes:
+@asynccontextmanager
+async def sent_file(call: Call) -> AsyncIterator[IO[bytes]]:
     """A file sent as the body itself, or as a form's `file`."""
     if call.media_type != FORM.encode():
-        return b"".join([chunk async for chunk in call.upload()])
+        with disk_errors(TEMPORARY), TemporaryFile() as spool:
+            async for chunk in call.upload():
+                await run_in_threadpool(spool.write, chunk)
+            spool.seek(0)
+            yield spool
+        return
     async with _form(call) as (form, file):
         if options := _options(form):
             raise Invalid(f'unknown field "{next(iter(options)):.80}": send only file, and put promote in the query')
-        return await file.read()
+        yield file.file
 
 
 def _from_json(body: bytes) -> Upload:
@@ -73,7 +79,7 @@ def _from_json(body: bytes) -> Upload:
 @asynccontextmanager
 async def _form(call: Call) -> AsyncIterator[tuple[FormData, UploadFile]]:
     try:
-        with disk_errors(_TEMPORARY):
+        with disk_errors(TEMPORARY):
             form = await MultiPartParser(Headers(scope=call.scope), call.upload(), max_files=1, max_fields=200).parse()
     except MultiPartException as error:
         raise Invalid(f"the form cannot be read ({error.message}): send one file and its options") from None

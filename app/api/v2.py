@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api import bodies
-from app.api.call import Answer, CallDep
+from app.api.call import INLINE_BYTES, Answer, CallDep
 from app.api.openapi import BINARY, json_body, takes
 from app.api.operations import check_ready
 from app.api.query import ModelPath, VersionPath, check_names
-from app.api.scoring import INLINE_BYTES, load, respond
+from app.api.scoring import load, respond
 from app.api.service import ServiceDep
 from app.api.tensors import DATATYPES, Parameters, Tensor, read_tensors, to_binary
 from app.errors import Invalid

@@ -1,5 +1,6 @@
-"""The job database, on SQLite or PostgreSQL: DBOS's workflows, and one table of workers' heartbeats."""
+"""The job database, on SQLite or PostgreSQL: DBOS's workflows, workers' heartbeats, and the totals of old jobs."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 from dbos import error as dbos_error
 
 from app.errors import StorageFull, Unavailable
-from app.jobs.job import Job, JobProgress, Outcome, QueueStats, Request, Status
+from app.jobs.job import Job, JobProgress, Outcome, QueueStats, Request, Status, Totals
+from app.registry import unconverged_warnings
 from app.settings import Settings
 from app.storage import disk_errors
 
@@ -40,6 +42,7 @@ _WORKERS = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("seen", sa.Double, nullable=False),
 )
+_TOTALS = sa.Table("svmserve_totals", sa.MetaData(), sa.Column("totals", sa.Text, nullable=False))
 
 
 @contextmanager
@@ -78,7 +81,7 @@ class Database:
         with database_errors():
             if path:
                 _create_sqlite(path)
-            self._create_workers_table()
+            self._create_tables()
             DBOS.migrate(self.url)
             self._client = DBOSClient(
                 system_database_url=self.url,
@@ -133,11 +136,12 @@ class Database:
         return len(self._outlines(STATES["queued"]))
 
     def stats(self) -> QueueStats:
-        seconds: dict[str, list[float]] = {status: [] for status in STATES}
-        for row in self._outlines(None):
-            seconds[_STATUS[row.status]].append(max(0, (row.completed_at or 0) - (row.created_at or 0)) / 1000)
-        queued, running = len(seconds.pop("queued")), len(seconds.pop("running"))
-        return QueueStats(queued, running, sum(self.workers().values()), seconds)
+        # Read in this order, a job that is being pruned is among the rows or in the totals.
+        rows = self._outlines(None)
+        totals = _with_jobs(self._stored_totals(), rows, math.inf)
+        statuses = [_STATUS[row.status] for row in rows]
+        alive = sum(self.workers().values())
+        return QueueStats(statuses.count("queued"), statuses.count("running"), alive, totals.ended)
 
     def owners(self) -> set[str]:
         """The workers, dead or alive, that hold a job."""
@@ -150,10 +154,17 @@ class Database:
 
     @database_errors()
     def prune(self, older_than: float) -> None:
-        """Forget the jobs that ended more than `older_than` seconds ago."""
-        cutoff = (time.time() - older_than) * 1000
+        """Forget the jobs that ended more than `older_than` seconds ago, once the totals count them."""
+        cutoff = int((time.time() - older_than) * 1000)
+        stored = self._stored_totals()
         ended = self._outlines([state for state in _STATUS if state not in _ACTIVE])
-        old = [row.workflow_id for row in ended if (row.completed_at or row.updated_at or 0) < cutoff]
+        totals = _with_jobs(stored, ended, cutoff)
+        totals.until = max(totals.until, cutoff)
+        swap = _TOTALS.update().where(_TOTALS.c.totals == stored).values(totals=totals.model_dump_json())
+        with self._engine.begin() as connection:
+            if not connection.execute(swap).rowcount:
+                return  # another worker is pruning
+        old = [row.workflow_id for row in ended if _end(row) < cutoff]
         for start in range(0, len(old), 500):
             self._client.delete_workflows(old[start : start + 500])
 
@@ -175,12 +186,20 @@ class Database:
         with self._engine.begin() as connection:
             connection.execute(_WORKERS.delete().where(_WORKERS.c.id == worker))
 
-    def _create_workers_table(self) -> None:
+    def _create_tables(self) -> None:
         with self._engine.begin() as connection:
             if self._engine.dialect.name == "postgresql":
                 # IF NOT EXISTS does not stop two PostgreSQL sessions from colliding.
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(_WORKERS.name))))
-            connection.execute(sa.schema.CreateTable(_WORKERS, if_not_exists=True))
+            for table in (_WORKERS, _TOTALS):
+                connection.execute(sa.schema.CreateTable(table, if_not_exists=True))
+            first = sa.select(sa.literal(Totals().model_dump_json(), sa.Text)).where(~sa.select(_TOTALS).exists())
+            connection.execute(_TOTALS.insert().from_select(["totals"], first))
+
+    @database_errors()
+    def _stored_totals(self) -> str:
+        with self._engine.connect() as connection:
+            return str(connection.scalar(sa.select(_TOTALS)))
 
     @database_errors()
     def _outlines(self, states: list[str] | None, **filters: Any) -> list[WorkflowStatus]:
@@ -207,6 +226,7 @@ class Database:
             live=outcome.live,
             report=outcome.report,
             error=error if status == "failed" else None,
+            warnings=unconverged_warnings(outcome.report) if outcome.report and not outcome.live else [],
         )
 
 
@@ -223,6 +243,19 @@ def _create_sqlite(path: Path) -> None:
             if not (attempts_left and error.sqlite_errorname.startswith("SQLITE_BUSY")):
                 raise
             time.sleep(0.05)
+
+
+def _with_jobs(stored: str, rows: list[WorkflowStatus], before: float) -> Totals:
+    """The stored totals, plus the jobs that ended since and before that millisecond."""
+    totals = Totals.model_validate_json(stored)
+    for row in rows:
+        if row.status not in _ACTIVE and totals.until <= _end(row) < before:
+            totals.ended[_STATUS[row.status]].add(max(0, _end(row) - (row.created_at or 0)) / 1000)
+    return totals
+
+
+def _end(row: WorkflowStatus) -> int:
+    return row.completed_at or row.updated_at or 0
 
 
 def _request(row: WorkflowStatus) -> Request:

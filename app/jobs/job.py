@@ -36,14 +36,38 @@ class Job(BaseModel):
         return self.status in ENDED
 
 
+class Tally(BaseModel):
+    """The jobs that ended one way: their seconds from submission to end, and how many took at most each bound."""
+
+    seconds: float = 0.0
+    within: dict[str, int] = dict.fromkeys(("1.0", "5.0", "15.0", "60.0", "300.0", "900.0", "3600.0", "+Inf"), 0)
+
+    @property
+    def count(self) -> int:
+        return self.within["+Inf"]
+
+    def add(self, seconds: float) -> None:
+        self.seconds += seconds
+        for bound in self.within:
+            self.within[bound] += seconds <= float(bound)
+
+
+class Totals(BaseModel):
+    """Every job that ended before `until`, in milliseconds since 1970. It is stored, so it outlives those jobs."""
+
+    format: Literal[1] = 1
+    until: int = 0
+    ended: dict[str, Tally] = Field(default_factory=lambda: {status: Tally() for status in ENDED})
+
+
 @dataclass(frozen=True)
 class QueueStats:
-    """The queue now. `durations` holds each retained job's seconds from submission to end, by how it ended."""
+    """The queue now, and every job that has ever ended, by status."""
 
     queued: int
     running: int
     workers: int
-    durations: dict[str, list[float]]
+    ended: dict[str, Tally]
 
 
 class Request(BaseModel):

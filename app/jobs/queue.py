@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.errors import Invalid, NotFound, QueueFull, ServiceError, StorageFull
-from app.jobs.job import Job, QueueStats, Request, Status
+from app.jobs.job import Job, QueueStats, Request, Status, Totals
 from app.registry import Registry, check_name
 from app.settings import Settings
 from app.storage import open_store
@@ -102,7 +102,7 @@ class Jobs:
 
     def stats(self) -> QueueStats:
         if self._never_used():
-            return QueueStats(0, 0, 0, {"succeeded": [], "failed": [], "cancelled": []})
+            return QueueStats(0, 0, 0, Totals().ended)
         return self._database().stats()
 
     def close(self) -> None:

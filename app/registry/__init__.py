@@ -2,7 +2,7 @@
 
 from app.registry.cache import Loaded, ModelCache
 from app.registry.state import ALIAS_PATTERN, LATEST, LIVE, NAME_PATTERN, Event, ModelState, Version, check_name
-from app.registry.versions import Published, Registry
+from app.registry.versions import Published, Registry, unconverged_warnings
 
 __all__ = [
     "ALIAS_PATTERN",
@@ -17,4 +17,5 @@ __all__ = [
     "Registry",
     "Version",
     "check_name",
+    "unconverged_warnings",
 ]

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from app.errors import Damaged, Invalid, NotFound, ServiceError, Unavailable
 from app.registry.reading import Reading
@@ -182,7 +183,14 @@ class ModelCache:
 
 def _rehearse(model: "Model") -> None:
     """Score once in each way, so that compiled code is loaded here and not on the event loop."""
-    rows = [model.example()]
-    for output in ("predict", "decision_function", "predict_proba"):
+    import numpy as np
+
+    from svmcore.model import Output
+
+    # A few JSON rows, and the array that a body of plain numbers becomes, are encoded by different code.
+    forms: list[object] = [[model.example()]]
+    if model.encoder.numeric and not model.encoder.sparse:
+        forms.append(np.zeros((1, model.encoder.n_inputs)))
+    for rows, output in product(forms, get_args(Output)):
         with suppress(InputError):
             model.score(rows, output)

@@ -19,6 +19,7 @@ from svmcore.errors import ModelFileError
 
 if TYPE_CHECKING:
     from svmcore.model import Model
+    from svmcore.report import Report
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,16 @@ class Registry:
     def _discard(self, name: str, file: str) -> None:
         with suppress(ServiceError):
             self._store.delete(f"{name}/files/{file}")
+
+
+def unconverged_warnings(report: "Report") -> list[str]:
+    """Why `publish` kept a version from going live, where that is not what its caller would expect."""
+    if report.converged:
+        return []
+    return [
+        "the fit did not converge, so this version did not go live, which it does not even with promote: "
+        "train again as the report's warnings say, or point the alias live at it"
+    ]
 
 
 def _published(record: Record | None) -> Published | None:

@@ -16,6 +16,12 @@ def test_variables_are_read_with_units_and_an_empty_key_is_no_key(monkeypatch):
     assert (settings.max_body_bytes, settings.api_key, settings.root_path) == (2 * 2**20, None, "/svm")
 
 
+def test_a_key_is_taken_without_the_line_break_of_its_file():
+    assert Settings(admin_key="secret\n").admin_key.get_secret_value() == "secret"
+    with pytest.raises(ValidationError, match="only blanks"):
+        Settings(api_key=" \n")
+
+
 def test_secrets_stay_out_of_messages():
     settings = Settings(admin_key="hunter2", database_url="postgresql://user:hunter3@db/jobs")
     assert "hunter" not in repr(settings)

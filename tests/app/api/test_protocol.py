@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from app.registry import Registry
+from app.settings import Settings
 from tests.app.api.samples import metric, naming_model
+from tests.servers import Server
 
 
 def post(target, rows, *headers):
@@ -17,13 +20,13 @@ def post(target, rows, *headers):
     )
 
 
-def exchange(server, *pieces):
+def exchange(server, *pieces, pause=0.001):
     """The status and the body of each answer, up to the end of the connection."""
     with socket.create_connection(("127.0.0.1", server.port), 30) as connection, connection.makefile("rb") as answers:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for piece in pieces:
             connection.sendall(piece.encode())
-            time.sleep(0.001)
+            time.sleep(pause)
         return re.findall(r"HTTP/1.1 (\d+) .*?\r\n\r\n({.*?})(?=HTTP/|$)", answers.read().decode(), re.DOTALL)
 
 
@@ -54,3 +57,17 @@ def test_both_ways_give_the_same_answer(http, target):
         whole, chunked = (http.post(target, content=content, headers=headers) for content in (body, iter([body])))
         assert (whole.status_code, whole.content) == (chunked.status_code, chunked.content)
         assert {**whole.headers, "date": ""} == {**chunked.headers, "date": ""}
+
+
+def test_the_idle_timer_does_not_cut_off_a_request_that_follows_an_eager_answer(tmp_path):
+    Registry(Settings(models=str(tmp_path / "models"))).publish("wire", naming_model(1))
+    server = Server(tmp_path, trainer=False)
+    server.command[-1] = f"import app.serving; app.serving.KEEP_ALIVE_SECONDS = 0.2; {server.command[-1]}"
+    server.start()
+    try:
+        server.http.post("/predict", json=[[0]])
+        slow = post("/predict", [[5]], "Connection: close")
+        answers = exchange(server, post("/predict", [[0]]) + slow[:-1], slow[-1], pause=0.5)
+    finally:
+        server.stop()
+    assert [json.loads(body)["predictions"] for _, body in answers] == [[1], [-1]]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.app.api.samples import metric, refusal, score
@@ -14,8 +15,8 @@ def test_a_job_is_acknowledged_at_once_and_then_serves(http):
     assert (job["status"], job["version"], job["live"], job["report"]["rows"]) == ("succeeded", 1, True, 4)
     assert score(http, "/predict", "first", [[0], [5]])["predictions"] == ["a", "b"]
     assert http.post(f"/jobs/{job['id']}/cancel").json()["status"] == "succeeded"
-    assert metric(http, "svmserve_jobs", status="succeeded") >= 1
-    assert metric(http, "svmserve_job_duration_seconds_gsum", status="succeeded") > 0
+    assert metric(http, "svmserve_jobs_total", status="succeeded") >= 1
+    assert metric(http, "svmserve_job_duration_seconds_bucket", status="succeeded", le="300.0") >= 1
 
 
 def test_a_later_version_goes_live_only_when_asked_and_jobs_are_paged(server):
@@ -25,6 +26,19 @@ def test_a_later_version_goes_live_only_when_asked_and_jobs_are_paged(server):
     second = server.http.get(f"/jobs?model=later&limit=2&offset={first['next_offset']}").json()
     assert [job["id"] for job in first["jobs"] + second["jobs"]] == [job["id"] for job in reversed(jobs)]
     assert second["next_offset"] is None
+
+
+def test_an_unconverged_version_stays_off_despite_promote_and_the_answer_says_why(server):
+    assert server.train("short", **TINY)["warnings"] == []
+    X = np.random.default_rng(0).normal(size=(2000, 5))
+    rows = {"instances": X.tolist(), "targets": [0, 1] * 1000}
+    job = server.train("short", **rows, C=1e6, max_time=0.05, validation=False, promote=True)
+    assert (job["report"]["certificate"]["converged"], job["live"]) == (False, False)
+    file = server.http.get("/models/short/versions/2/file").content
+    uploaded = server.http.post("/models/short/versions?promote=true", content=file).json()
+    for answer in (job, server.http.get("/jobs?model=short").json()["jobs"][0], uploaded):
+        assert "did not converge" in answer["warnings"][0]
+    assert server.http.get("/models/short").json()["aliases"] == {"live": 1}
 
 
 def test_form_fields_are_the_options_and_the_file_name_is_only_a_label(http):

@@ -65,7 +65,7 @@ def test_cancelling_a_queued_job_twice_gives_one_state_and_no_model(site):
     assert first.status == "cancelled"
     assert site.jobs.cancel(job.id) == first
     assert (site.uploads(), site.registry.names()) == ([], [])
-    assert len(site.jobs.stats().durations["cancelled"]) == 1
+    assert site.jobs.stats().ended["cancelled"].count == 1
 
 
 def test_the_sweep_forgets_old_jobs_and_stray_uploads_but_nothing_that_waits(site):
@@ -81,6 +81,29 @@ def test_the_sweep_forgets_old_jobs_and_stray_uploads_but_nothing_that_waits(sit
     assert ([job.id for job in site.jobs.list()], site.uploads()) == ([waiting.id], needed)
     with pytest.raises(NotFound, match="kept for 30 days"):
         site.jobs.get(cancelled.id)
+
+
+def test_each_ended_job_counts_once_and_for_good(site, monkeypatch):
+    def cancelled():
+        return site.jobs.stats().ended["cancelled"].count
+
+    def die(_):
+        raise KeyboardInterrupt
+
+    for _ in range(3):
+        site.jobs.cancel(site.submit().id)
+    time.sleep(1.01)  # an old SQLite stamps whole seconds
+    with closing(Database(site.settings)) as database:
+        with monkeypatch.context() as patch:
+            patch.setattr(database._client, "delete_workflows", die)
+            with pytest.raises(KeyboardInterrupt):
+                database.prune(1)
+        assert (len(site.jobs.list()), cancelled()) == (3, 3)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(database.prune, [1] * 4))
+    assert (site.jobs.list(), cancelled()) == ([], 3)
+    site.jobs.cancel(site.submit().id)
+    assert cancelled() == 4
 
 
 def test_reads_and_refusals_create_no_database(open_site):
