@@ -1,6 +1,6 @@
 """The array types that pass between modules."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,11 @@ def plain(array: Any, dtype: Any = np.float64) -> NDArray[Any]:
     """`array` in the one memory form that compiled code is built for: any other form would compile it again."""
     result: NDArray[Any] = np.ascontiguousarray(array, dtype)
     return result if result.flags.carray else result.copy()
+
+
+def totals(bins: Indices, weights: Floats, count: int = 0) -> Floats:
+    """The sum of the weights in each bin."""
+    return cast(Floats, np.bincount(bins, weights, count))
 
 
 def canonical(X: Matrix) -> Matrix:

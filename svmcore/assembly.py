@@ -67,7 +67,8 @@ def _warnings(params: Params, short: NDArray[Any], support_vectors: int) -> tupl
     if len(short):
         worst = short[short["kkt_gap"].argmax()]
         gap, reason = f"KKT gap {worst['kkt_gap']:.3g}, tol={params.tol:g}", _STOPS[worst["outcome"]]
-        return (f"the fit did not converge ({gap}): {reason}, scale the features or lower C",)
+        easier = "raise nu" if params.type in ("nu_svc", "one_class") else "lower C"
+        return (f"the fit did not converge ({gap}): {reason}, scale the features or {easier}",)
     if params.type == "svr" and not support_vectors:
         return ("epsilon covers every target, so the model is a constant: lower epsilon",)
     return ()

@@ -12,6 +12,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled, inner
+from svmcore.solver.elimination import solve_definite
 
 FOLDS = 5
 MIN_ROWS = 3
@@ -105,18 +106,10 @@ def _couple(first_wins: Floats, k: int) -> Floats:
                 Q[j, j] += r**2
                 Q[i, j] = 1 - r * (1 - r)
                 pair += 1
-        # The matrix is positive definite, so elimination on its upper half needs no pivots.
-        for i in range(k):
-            for j in range(i + 1, k):
-                factor = Q[i, j] / Q[i, i]
-                p[j] -= factor * p[i]
-                for column in range(j, k):
-                    Q[j, column] -= factor * Q[i, column]
+        solve_definite(Q, p)
         total = 0.0
-        for i in range(k - 1, -1, -1):
-            for j in range(i + 1, k):
-                p[i] -= Q[i, j] * p[j]
-            p[i] = max(1e-300, p[i] / Q[i, i])
+        for i in range(k):
+            p[i] = max(1e-300, p[i])
             total += p[i]
         for i in range(k):
             p[i] /= total

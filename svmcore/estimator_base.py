@@ -1,7 +1,7 @@
 """What the five estimators share: scikit-learn's conventions on the way into `fit` and on the way out."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -10,7 +10,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -37,26 +37,28 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     _type: ClassVar[SvmType]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, progress: Callback = None) -> Self:
         """Weights are counts of rows. `progress` is called as the fit goes, and may raise to abandon it."""
         control = self._control(progress)
         X, y = self._training_rows(X, y)
-        weight = check_weights(sample_weight, X.shape[0])
-        options = {name: vars(self)[name] for name in ("C", "nu", "epsilon", "probability") if name in vars(self)}
+        weight = check_weights(sample_weight, _count(X))
+        options = {name: vars(self)[name] for name in ("C", "nu", "epsilon") if name in vars(self)}
         classes = labels = None
         if self._type in CLASSIFIERS:
+            class_weight = _without_weightless(self.class_weight, y, weight)
             classes, y = _encode(y, weight)
             labels = classes.tolist()
-            options |= {"class_weight": class_weights(self.class_weight, labels, y, weight), "seed": self._seed()}
+            options["probability"] = self._calibrates
+            options |= {"class_weight": class_weights(class_weight, labels, y, weight), "seed": self._seed()}
         kernel, gamma = self._resolve_kernel(X, None if sample_weight is None else weight)
         options |= {name: vars(self)[name] for name in ("tol", "max_iter", "cache_size", "shrinking", "device")}
         params = Params(self._type, kernel, **options)
         rows = X if kernel is not None else _checked_gram(self.kernel(X, X) if callable(self.kernel) else X)
         self.machine_ = machine = fitting.fit(rows, y, params, weight, control, labels)
-        self.shape_fit_, self._gamma = X.shape, gamma
-        self._vectors = X[machine.support] if kernel is None and callable(self.kernel) else machine.vectors
+        self.shape_fit_, self._gamma = getattr(X, "shape", (_count(X),)), gamma
+        self._vectors = _safe_indexing(X, machine.support) if self._takes_anything else machine.vectors
         if classes is not None:
             self.classes_ = classes
         for message in machine.warnings:
@@ -71,18 +73,22 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise InputError(f"n_jobs={self.n_jobs!r}: use a number of threads, or None or -1 for every core")
         for name in ("shrinking", "probability", "break_ties"):
-            if vars(self).get(name, False) not in (False, True):
+            if vars(self).get(name, False) not in (False, True, "deprecated"):
                 raise InputError(f"{name}={vars(self)[name]!r}: use True or False")
         if (shape := vars(self).get("decision_function_shape", "ovr")) not in ("ovr", "ovo"):
             raise InputError(f'decision_function_shape={shape!r}: use "ovr" or "ovo"')
-        return Control(self.max_time, progress, self.n_jobs)
+        return Control(self.max_time, progress, None if self.n_jobs is None else int(self.n_jobs))
 
     def _training_rows(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         kinds = "iub" if self._type in CLASSIFIERS else "iuf"
         plain_y = self._type == "one_class" or (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in kinds)
-        if _is_plain(X) and plain_y and (y is None or len(y) == len(X)):
+        if self._takes_anything:
+            if y is not None or self._type != "one_class":
+                y = column_or_1d(y, warn=True)
+                check_consistent_length(X, y)
+        elif _is_plain(X) and plain_y and (y is None or len(y) == len(X)):
             # scikit-learn's checks would pass these, and take longer than a small fit.
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
         elif self._type == "one_class":
             X = validate_data(self, X, **_CHECKS)
@@ -92,17 +98,21 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
                 check_classification_targets(y)
         if y is not None and self._type not in CLASSIFIERS:
             y = _finite(np.asarray(y, np.float64)[:, None], "y").ravel()
-        return _finite(X, "X"), y
+        return X if self._takes_anything else _finite(X, "X"), y
+
+    @property
+    def _takes_anything(self) -> bool:
+        """A plain callable is given the rows as they came: they may be strings or graphs."""
+        return callable(self.kernel) and not isinstance(self.kernel, Kernel)
 
     def _rows(self, X: Any) -> Matrix:
         """Rows to score, as the machine takes them."""
         machine = self._fitted
-        if not (_is_plain(X) and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_")):
-            X = validate_data(self, X, reset=False, **_CHECKS)
-        X = _finite(X, "X")
-        if machine.kernel is not None or not callable(self.kernel):
-            return X
-        values = np.zeros((X.shape[0], machine.n_features))
+        if machine.kernel is not None or not self._takes_anything:
+            if not _is_plain(X) or X.shape[1] != self.n_features_in_ or "feature_names_in_" in self.__dict__:
+                X = validate_data(self, X, reset=False, **_CHECKS)
+            return _finite(X, "X")
+        values = np.zeros((_count(X), machine.n_features))
         if len(machine.support):
             values[:, machine.support] = _finite(_as_array(self.kernel(X, self._vectors)), "the kernel's result")
         return values
@@ -124,9 +134,14 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             gamma = default_gamma(X, weight, gamma) if kernel.uses_gamma else 0.0
         return kernel.resolved(gamma, degree, coef0), gamma
 
+    @property
+    def _calibrates(self) -> bool:
+        """scikit-learn's own default for `probability` is the word "deprecated", which means no."""
+        return self.probability != "deprecated" and bool(self.probability)
+
     def _seed(self) -> int:
         """With no `random_state` the seed is 0, so that a fit can be repeated."""
-        if self.random_state is None or not self.probability:
+        if self.random_state is None or not self._calibrates:
             return 0
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -220,6 +235,10 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiu"
 
 
+def _count(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
 def _as_array(values: Any) -> Floats:
     return as_dense(values) if scipy.sparse.issparse(values) else np.asarray(values, np.float64)
 
@@ -240,6 +259,14 @@ def _checked_gram(values: Any) -> Floats:
     if np.abs(gram @ probe - probe @ gram).max() > 1e-5 * np.sqrt(len(gram)) * max(gram.max(), -gram.min()):
         raise InputError("the kernel matrix is not symmetric: give K(X, X) for the training rows, in one order")
     return gram
+
+
+def _without_weightless(class_weight: Any, y: NDArray[Any], weight: Floats) -> Any:
+    """A class weight may name a class whose rows all weigh nothing, as in a bagged sample."""
+    if not isinstance(class_weight, Mapping):
+        return class_weight
+    weightless = np.setdiff1d(y, y[weight > 0]).tolist()
+    return {label: value for label, value in class_weight.items() if label not in weightless}
 
 
 def _encode(y: NDArray[Any], weight: Floats) -> tuple[NDArray[Any], Indices]:

@@ -33,7 +33,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return labels
 
     def _has_probabilities(self) -> bool:
-        if not self.probability:
+        if not self._calibrates:
             raise AttributeError("predict_proba needs probability=True")
         return True
 
@@ -48,7 +48,7 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return logs
 
     def functional_margin(self, X: Any, y: Any) -> Floats:
-        """y f(x) for each row: 1 on the margin, negative when wrong. With more classes, the least of the row's pairs."""
+        """y f(x) for each row: 1 on the margin, negative when wrong. With more classes, the least over pairs."""
         rows = self._rows(X)
         scores, labels = self.machine_.decision(rows, "ovo"), np.asarray(y)
         if labels.shape != scores.shape[:1] or not np.isin(labels, self.classes_).all():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmcore import calibration, cuda
-from svmcore.arrays import Floats, Matrix, canonical
+from svmcore.arrays import Floats, Indices, Matrix, canonical, totals
 from svmcore.assembly import assemble
 from svmcore.control import Control
 from svmcore.distinct import Distinct
@@ -20,6 +20,7 @@ from svmcore.params import CLASSIFIERS, Params, check_weights
 from svmcore.refusals import check_classes, check_outcomes
 from svmcore.solver.gram import Gram, StoredGram, TiledGram
 from svmcore.solver.linear import LinearGram
+from svmcore.solver.problem import MAX_TIME
 
 _CALIBRATION_TOL = 0.02  # a sigmoid reads scores to a few per cent, so its folds need no more
 
@@ -56,7 +57,7 @@ class Fitter:
         if key not in self._prepared:
             self._prepared = {key: self._prepare(params)}
         distinct, pairs = self._prepared[key]
-        counts = np.bincount(distinct.of_row, weight)
+        counts = totals(distinct.of_row, weight)
         if params.type in CLASSIFIERS:
             check_classes(params, self._y, weight, self._labels)
         share = 0.4 if params.probability else 1.0
@@ -65,9 +66,7 @@ class Fitter:
         )
         machine = assemble(params, self._X, weight, distinct, pairs.gram, solved)
         if params.probability:
-            machine = replace(
-                machine, platt=self._calibrate(params, distinct, pairs, counts, control.part(None, share, 1))
-            )
+            machine = self._calibrate(machine, params, distinct, pairs, counts, control.part(None, share, 1))
             pairs.start_from(solved)
         return machine
 
@@ -87,24 +86,38 @@ class Fitter:
         check_outcomes(params, solved.figures["outcome"], pairs.classes, self._labels)
         return solved
 
-    def _calibrate(self, params: Params, distinct: Distinct, pairs: Pairs, counts: Floats, control: Control) -> Floats:
-        """Platt's A and B from cross-validated scores. Class weights steer the fits but not the sigmoid, so it stays true."""
+    def _calibrate(
+        self, machine: Machine, params: Params, distinct: Distinct, pairs: Pairs, counts: Floats, control: Control
+    ) -> Machine:
+        """Add sigmoids fitted on held-out scores. Class weights steer the fits only, so that they stay true."""
         if params.type == "svc" and math.inf > params.C:
             params = replace(params, tol=max(params.tol, _CALIBRATION_TOL))
         held = calibration.deal_folds(distinct.starts, counts, params.seed)
-        folds, rows = held.nonzero()
-        codes, own_pairs = distinct.codes[rows], pairs_by_class(len(distinct.starts) - 1)
-        scores = np.empty((len(rows), own_pairs.shape[1]))
+        samples = []
         for fold, out in enumerate(held):
             part = control.part(None, fold / len(held), (fold + 1) / len(held))
-            solved = self._solve(params, distinct, pairs, counts - out, True, part)
-            weight = np.bincount(distinct.first, counts - out, self._X.shape[0])
-            machine = assemble(params, self._X, weight, distinct, pairs.gram, solved)
-            for part_of in np.array_split((folds == fold).nonzero()[0], 1 + len(rows) * len(pairs.classes) // 2**24):
-                found = machine.decision(self._X[distinct.first[rows[part_of]]], "ovo")
-                found = -found[:, None] if found.ndim == 1 else found
-                scores[part_of] = np.take_along_axis(found, own_pairs[codes[part_of]], axis=1)
-        return calibration.fit_sigmoids(scores, codes, held[folds, rows], pairs.classes)
+            solved = None if part.expired() else self._solve(params, distinct, pairs, counts - out, True, part)
+            if solved is None or (solved.figures["outcome"] == MAX_TIME).any():
+                break
+            weight = totals(distinct.first, counts - out, self._X.shape[0])
+            samples.append(self._sample(assemble(params, self._X, weight, distinct, pairs.gram, solved), distinct, out))
+        if not samples:
+            samples = [self._sample(machine, distinct, held[0])]
+            warning = "max_time ran out before calibration, so probabilities come from training scores and are too sure"
+            machine = replace(machine, warnings=(*machine.warnings, warning))
+        scores, codes, shares = map(np.concatenate, zip(*samples, strict=True))
+        return replace(machine, platt=calibration.fit_sigmoids(scores, codes, shares, pairs.classes))
+
+    def _sample(self, machine: Machine, distinct: Distinct, shares: Floats) -> tuple[Floats, Indices, Floats]:
+        """For the distinct rows that have a share: their scores in their own class's pairs, classes and shares."""
+        rows, own_pairs = shares.nonzero()[0], pairs_by_class(machine.n_classes)
+        scores, step = np.empty((len(rows), own_pairs.shape[1])), 1 + 2**22 // len(machine.intercept)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            found = machine.decision(self._X[distinct.first[part]], "ovo")
+            found = -found[:, None] if found.ndim == 1 else found
+            scores[start : start + step] = np.take_along_axis(found, own_pairs[distinct.codes[part]], axis=1)
+        return scores, distinct.codes[rows], shares[rows]
 
 
 def _gram_of(X: Matrix, params: Params) -> Gram:

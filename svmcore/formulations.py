@@ -81,7 +81,7 @@ def interpret(
 ) -> Floats:
     """Fill in `figures`, and give each row's coefficient and, under it, that as a signed share of its bound."""
     kind = formulation.kind
-    p, lo, hi, rows, groups, _, _ = problem
+    _, lo, hi, rows, groups, _, _ = problem
     intercept, half_width = -(audit.first_level + audit.last_level) / 2, (audit.first_level - audit.last_level) / 2
     # The objectives are the primal's, a minimum, and its dual's, a maximum. They differ by what each variable could
     # still gain at its level, which is a sum of terms that are not negative.

@@ -89,7 +89,13 @@ class Machine:
         size, pairs = int(self.vectors.size), len(self.intercept)
         if self.kernel is None or self.coef is not None:
             return 100.0 + pairs * (200 + 4 * (self.n_features if is_dense(self.vectors) else 500))
-        return 100.0 + 200 * pairs + 2 * size + (40 + 8 * len(self.dual_coef)) * len(self.support)
+        return (
+            100.0
+            + 200 * pairs
+            + 2 * size
+            + 100 * size / max(1, len(self.support))
+            + (40 + 8 * len(self.dual_coef)) * len(self.support)
+        )
 
     @property
     def nbytes(self) -> int:

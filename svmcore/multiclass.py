@@ -50,7 +50,7 @@ def pair_scores(sums: Floats, intercept: Floats) -> Floats:
 
 @compiled
 def one_against_rest(scores: Floats, k: int, confidence: bool) -> Floats:
-    """Each class's votes. `confidence` adds its summed scores, squeezed into (-1/3, 1/3) so that they only break ties."""
+    """Each class's votes. `confidence` adds its summed scores, squeezed into (-1/3, 1/3) to break ties."""
     votes, sums = np.zeros((len(scores), k)), np.empty(k)
     for row in range(len(scores)):
         sums[:] = 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from svmcore.arrays import Floats, Indices
 from svmcore.errors import InputError
 from svmcore.kernels import Kernel
+from svmcore.kernels.algebra import is_number
 
 SvmType = Literal["svc", "nu_svc", "svr", "nu_svr", "one_class"]
 CLASSIFIERS = ("svc", "nu_svc")
@@ -18,8 +19,7 @@ CLASSIFIERS = ("svc", "nu_svc")
 
 def check_number(name: str, value: Any, remedy: str, low: float = 0, high: float = 1e300, closed: bool = False) -> None:
     """Require `low < value <= high`, or `low <= value` if `closed`."""
-    number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (number and (low < value <= high or (closed and value == low))):
+    if not (is_number(value) and (low < value <= high or (closed and value == low))):
         raise InputError(f"{name}={value!r}: use {remedy}")
 
 

@@ -57,7 +57,10 @@ def check_outcomes(params: Params, outcomes: Indices, classes: Indices, labels: 
         lost = outcome in (NO_MARGIN, ROUNDING)
         if math.inf == params.C and (lost or (outcome == MAX_ITER and params.max_iter < 0)):
             names = _names(classes[pair], labels)
-            raise InputError(f"C=inf: no hard margin found, use a finite C (classes {names} cannot be parted)")
+            raise InputError(
+                f"C=inf: no hard margin found, use a finite C. Classes {names} overlap, or are "
+                f"closer than {MARGIN_FLOOR:g} of the data's radius, which scaling the features may mend"
+            )
         if params.type == "nu_svc" and lost:
             raise InputError(
                 f"nu={params.nu} leaves no margin between classes {_names(classes[pair], labels)} that can be told "

@@ -38,7 +38,7 @@ class ProductScorer:
 
 
 class Packed(NamedTuple):
-    """Support vectors as a panel. Each class is a segment of whole strips, so each is evaluated once for all its pairs."""
+    """Support vectors as a panel, each evaluated once for all its pairs. A class is a segment of whole strips."""
 
     layout: Layout
     program: Floats

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.kernels import Kernel
-from svmcore.kernels.jit import bound, compiled, inner
+from svmcore.kernels.jit import as_int, bound, compiled, inner
 from svmcore.kernels.layout import farthest, parts_of, split
 from svmcore.kernels.simd import aligned, fma, lanes, load, splat, total
 from svmcore.kernels.tiles import evaluate
@@ -85,9 +85,9 @@ def _lead(values: Reals, packed: Packed, bounds: Floats, own: int, other: int) -
 @inner
 def _winner(values: Reals, packed: Packed, bounds: Floats) -> int:
     if len(bounds) == 1:
-        score = _segment_sum(values, packed.weights[0], packed.ends, np.intp(0)) + packed.intercept[0]
+        score = _segment_sum(values, packed.weights[0], packed.ends, as_int(0)) + packed.intercept[0]
         return 1 if score > bounds[0] else 0 if score < -bounds[0] else UNDECIDED
-    best = proven_from = np.intp(0)
+    best = proven_from = as_int(0)
     for other in range(1, len(packed.ends)):
         lead, doubt = _lead(values, packed, bounds, best, other)
         if not lead > doubt:

@@ -11,6 +11,7 @@ from svmcore.control import Control
 from svmcore.cuda.tiles import TILE_VALUES, Points, Tiles, on_gpu, upload
 from svmcore.kernels import Kernel
 from svmcore.kernels.matrices import padded
+from svmcore.kernels.simd import MAX_TAG
 from svmcore.solver.gram import Gram
 
 _SOURCES = 4096  # in one tile
@@ -19,7 +20,7 @@ _SOURCES = 4096  # in one tile
 class CudaGram(Gram):
     """Holds the rows in both precisions. Sparse rows stay sparse, and are made dense a tile at a time."""
 
-    block_size = 1024
+    block_size, largest_block, part_size = MAX_TAG, MAX_TAG, 2**15
     most_abreast = 3  # Python's share of a round is too large for more threads to gain
     cost = 0.0
     _last: tuple[Indices, Any, Points] | None = None

@@ -136,8 +136,7 @@ def _with_line(before: Any, line: int, measure: int, function: int, degree: int,
         value, product = one - one, one
         if line > 0:
             value, product = before(program, dot, squared, absolute, one)
-        base = dot if measure == DOT else squared if measure == SQUARED else absolute
-        base = base * program[line, SCALE] + program[line, SHIFT]
+        base = (dot, squared, absolute)[measure] * program[line, SCALE] + program[line, SHIFT]
         if function == EXPONENTIAL:
             product *= cupy.exp2(base)
         elif function == TANH:
@@ -158,7 +157,7 @@ def _finisher(lines: tuple[tuple[int, int, int, bool], ...], expand: bool, keep:
 
     The program's form is compiled in. Its numbers are read as it runs, so that a new gamma compiles nothing.
     """
-    kernel_value = None
+    kernel_value: Any = None
     for number, line in enumerate(lines):
         kernel_value = _with_line(kernel_value, number, *line)
     has_absolute = any(line[0] == ABSOLUTE for line in lines)
@@ -171,10 +170,13 @@ def _finisher(lines: tuple[tuple[int, int, int, bool], ...], expand: bool, keep:
         lane = cupy.int32(jit.threadIdx.x & 31)
         if row < cupy.int32(dot.shape[0]):
             total = one - one
-            for column in jit.range(lane, cupy.int32(dot.shape[1]), _WARP, unroll=4):
+            for column in range(lane, cupy.int32(dot.shape[1]), _WARP):
                 inner = dot[row, column]
-                distance = left[row] + right[column] - inner - inner if expand else squared[row, column]
-                other = absolute[row, column] if has_absolute else inner
+                distance, other = left[row] + right[column] - inner - inner, inner
+                if not expand:
+                    distance = squared[row, column]
+                if has_absolute:
+                    other = absolute[row, column]
                 value, _ = kernel_value(program, inner, distance, other, one)
                 if keep:
                     dot[row, column] = value

@@ -24,9 +24,13 @@ MAX_FACTORS = 32
 MAX_DEGREE = 1000
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 def check_parameter(name: str, value: Any) -> float:
     """The value of gamma, degree or coef0 as a plain number."""
-    finite = isinstance(value, Real) and not isinstance(value, bool) and abs(float(min(abs(value), 1e308))) < 1e308
+    finite = is_number(value) and abs(value) < 1e308
     if name == "degree" and not (finite and 0 <= value <= MAX_DEGREE and value == int(value)):
         raise InputError(f"degree={value!r}: use a whole number from 0 to {MAX_DEGREE}")
     if name == "gamma" and not (finite and value >= 0):

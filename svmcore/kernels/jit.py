@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# A machine integer. Given a bare constant instead, Numba compiles the callee again for that very value.
+as_int = cast(Callable[[Any], int], np.int64)
 
 _INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Numba renews a cached function only when its own file changes, but these files' code is compiled into others.

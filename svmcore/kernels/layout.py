@@ -64,6 +64,7 @@ class Layout(NamedTuple):
     n_rare: int
     entries: float  # sparse entries in an average row
     expanded: bool
+    shifted: bool  # whether a sparse column has a centre, so that a zero in it is an entry
 
     @classmethod
     def of(cls, X: Matrix, kernel: Kernel, centred: bool = False) -> "Layout":
@@ -76,7 +77,7 @@ class Layout(NamedTuple):
                 few = np.sort(sample[:: max(1, len(sample) // 32)], axis=0)
                 centre = few[len(few) // 2].copy()
             if width <= _ALWAYS_DENSE or not rows:
-                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, False)
+                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, False, False)
             share = (np.count_nonzero(sample != centre, axis=0) + 0.01) / len(sample)
         else:
             share = np.bincount(X.indices, minlength=width) / max(1, rows)
@@ -95,7 +96,9 @@ class Layout(NamedTuple):
         places = np.full(width, -1, np.int32)
         places[np.concatenate(kinds)] = np.arange(sum(map(len, kinds)))
         expanded = bool(gamma and is_dense(X) and len(kinds[0]) >= _EXPAND_FROM and reach <= _EXPAND_REACH)
-        return cls(places, centre, len(kinds[0]), len(kinds[1]), len(kinds[2]), float(share[sparse].sum()), expanded)
+        n_dense, n_common, n_rare = map(len, kinds)
+        entries, shifted = float(share[sparse].sum()), bool(centre[sparse].any())
+        return cls(places, centre, n_dense, n_common, n_rare, entries, expanded, shifted)
 
     @property
     def cost(self) -> float:
@@ -111,7 +114,7 @@ class Layout(NamedTuple):
 
 
 def parts_of(X: Matrix) -> tuple[Floats, Indices, NDArray[np.int32]]:
-    """Dense and CSR rows in one form for compiled code: values, and for CSR each row's start and each value's column."""
+    """Dense and CSR rows in one form for compiled code: values, and for CSR the rows' starts and the columns."""
     if is_dense(X):
         return plain(X), _NO_STARTS, _NO_INDICES
     return plain(X.data).reshape(1, -1), plain(X.indptr, np.intp), plain(X.indices, np.int32)
@@ -159,7 +162,9 @@ def _largest_columns(X: Matrix, centre: Floats, limit: float) -> Indices:
 @compiled
 def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Reals) -> Rows:
     """`Rows` from `parts_of`. `dense` is room for their dense columns, and sets their precision."""
-    places, centre, n_dense, n_common, _, _, expanded = layout
+    places, centre, n_dense, n_common, _, _, expanded, shifted = layout
+    if shifted and len(starts):
+        data, starts = _spread(data[0], starts, indices, len(places)), starts[:0]
     count, sparse = len(dense), n_dense < len(places)
     norms = np.zeros((count if sparse or expanded else 0, 3), dense.dtype)
     bounds = np.zeros(2 * count + 1 if sparse else 0, np.intp)
@@ -189,6 +194,16 @@ def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Re
     return Rows(dense, bounds, columns[:filled], values[:filled], norms)
 
 
+@compiled
+def _spread(values: Floats, starts: Indices, indices: Any, width: int) -> Floats:
+    """CSR rows made dense. Only a layout that was made for dense rows asks for it."""
+    rows = np.zeros((len(starts) - 1, width))
+    for row in range(len(rows)):
+        for at in range(starts[row], starts[row + 1]):
+            rows[row, indices[at]] = values[at]
+    return rows
+
+
 @reordered
 def _square(x: Reals) -> float:
     total = 0.0
@@ -213,11 +228,11 @@ def _deal(
         source = data[0, starts[row] : starts[row + 1]] if len(starts) else data[row]
         rare, squares, magnitudes = 0, 0.0, 0.0
         for at in range(len(source)):
-            column = np.uintp(indices[starts[row] + at] if len(starts) else at)
-            value = source[at] - centre[column]
-            if value == 0 and centre[column] == 0:
+            own = np.uintp(indices[starts[row] + at] if len(starts) else at)
+            value = source[at] - centre[own]
+            if value == 0 and centre[own] == 0:
                 continue
-            place = places[column]
+            place = places[own]
             if 0 <= place < n_dense:
                 dense[row, place] = value
             elif value != 0:

@@ -19,7 +19,7 @@ _SHORTEST_TASK, _LONGEST_TASK = 1e7, 2e9
 ONE_TASK = 2 * _SHORTEST_TASK
 _NO_INDEX = np.empty(0, np.intp)
 _NO_SUMS = np.empty((0, 0))
-_NO_MATRIX = {np.dtype(np.float32): np.empty((0, 0), np.float32), np.dtype(np.float64): _NO_SUMS}
+_NO_MATRIX: dict[Any, Reals] = {np.dtype(np.float32): np.empty((0, 0), np.float32), np.dtype(np.float64): _NO_SUMS}
 
 
 def padded(count: int, dtype: Any) -> int:

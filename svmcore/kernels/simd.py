@@ -36,7 +36,7 @@ def aligned(buffer: Reals) -> Reals:
     return buffer[skip : skip + len(buffer) - 16]
 
 
-class Strip(types.Type):  # type: ignore[misc]
+class Strip(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.bits = dtype.bitwidth
@@ -154,7 +154,7 @@ def _larger(_: Any, a: Any, b: Any) -> Any:
 
 
 def _emit_exp2(builder: Any, strip: Strip, x: Any) -> Any:
-    # Adding `shifter` rounds x to a whole number n in the low bits; 2**x = 2**n * 2**r, by Taylor's series for |r| <= 1/2.
+    # Adding `shifter` rounds x to a whole number n, in the low bits. Taylor's series gives 2**r for the rest.
     mantissa, bias, degree, floor = (23, 127, 6, -80.0) if strip.bits == 32 else (52, 1023, 12, -800.0)
 
     def constant(value: float) -> Any:
@@ -189,7 +189,7 @@ def _total(_: Any, strip: Any) -> Any:
 
 
 def _tagged(_: Any, strip: Any, offset: Any) -> Any:
-    """Finite values with their positions, `offset + lane < MAX_TAG`, in their lowest bits: a maximum then finds both."""
+    """Finite values with their positions, under `MAX_TAG`, in their lowest bits: one maximum then finds both."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         integers = strip.integers

@@ -13,7 +13,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.algebra import Kernel
-from svmcore.kernels.jit import compiled, inner
+from svmcore.kernels.jit import as_int, compiled, inner
 from svmcore.kernels.layout import DENSE_SQUARES, Panel, Rows
 from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger, load, magnitude, splat, store, total
 
@@ -31,7 +31,7 @@ def program_of(kernel: Kernel) -> Floats:
     for term in kernel.terms:
         for factor in term.factors:
             gamma, coef0 = factor.gamma or 0.0, factor.coef0 or 0.0
-            line = {
+            line: Any = {
                 "linear": [DOT, POWER, 1, 0, 1],
                 "poly": [DOT, POWER, gamma, coef0, factor.degree],
                 "sigmoid": [DOT, TANH, gamma, coef0, 0],
@@ -110,7 +110,7 @@ def _factor(program: Floats, line: int, measured: Any, like: Reals) -> Any:
     base = fma(measured, scale, program[line, SHIFT])
     if function == TANH:
         return 2 / (exp2(larger(base, -40) * (-2 / math.log(2))) + 1) - 1
-    power, degree = splat(like, 1), np.int64(program[line, DEGREE])
+    power, degree = splat(like, 1), as_int(program[line, DEGREE])
     while degree:
         if degree & 1:
             power = power * base
@@ -123,14 +123,14 @@ def _apply_kernel(program: Floats, tiles: Reals, start: int, count: int, out: Re
     """Turn `count` items from `start` in the three measures' tiles into kernel values in `out`."""
     stride = tiles.shape[1] * tiles.shape[2]
     if len(program) == 1 and program[0, WEIGHT] == 1 and program[0, FUNCTION] == EXPONENTIAL:
-        source, scale = np.int64(program[0, MEASURE]) * stride + start, splat(out, program[0, SCALE])
+        source, scale = as_int(program[0, MEASURE]) * stride + start, splat(out, program[0, SCALE])
         for at in range(0, count, lanes(out)):
             store(out, at, exp2(load(tiles, source + at) * scale))
         return
     for at in range(0, count, lanes(out)):
         value, product = splat(out, 0), splat(out, 1)
         for line in range(len(program)):
-            measured = load(tiles, np.int64(program[line, MEASURE]) * stride + start + at)
+            measured = load(tiles, as_int(program[line, MEASURE]) * stride + start + at)
             product = product * _factor(program, line, measured, out)
             if program[line, WEIGHT]:
                 value, product = fma(product, program[line, WEIGHT], value), splat(out, 1)
@@ -168,22 +168,22 @@ def _sweep(
 ) -> None:
     size, needed = lanes(tiles), 0
     for line in range(len(program)):
-        needed |= 1 << np.int64(program[line, MEASURE])
+        needed |= 1 << as_int(program[line, MEASURE])
     for start in range(0, len(index), 4):
         group = index[start : start + 4]
         # Each measure is named as a constant, so that its loop is compiled with no branch inside.
         if needed >> DOT & 1:
-            _dense_measures(np.int64(DOT), rows.dense, group, panel.strips, first, last, tiles[DOT])
+            _dense_measures(as_int(DOT), rows.dense, group, panel.strips, first, last, tiles[DOT])
         if needed >> SQUARED & 1 and panel.expanded:
-            _dense_measures(np.int64(DOT), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
+            _dense_measures(as_int(DOT), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
             for member in range(len(group)):
                 dots, own = tiles[SQUARED, member], rows.norms[group[member], DENSE_SQUARES]
                 for at in range(0, (last - first) * size, size):
                     store(dots, at, fma(load(dots, at), -2, load(panel.norms[DENSE_SQUARES], first * size + at) + own))
         elif needed >> SQUARED & 1:
-            _dense_measures(np.int64(SQUARED), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
+            _dense_measures(as_int(SQUARED), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
         if needed >> ABSOLUTE & 1:
-            _dense_measures(np.int64(ABSOLUTE), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
+            _dense_measures(as_int(ABSOLUTE), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
         for member in range(len(group)):
             for measure in range(3 if len(rows.bounds) else 0):
                 if needed >> measure & 1:
@@ -230,5 +230,5 @@ def diagonal(program: Floats, rows: Rows) -> Floats:
         for value in rows.dense[row]:
             square += value * value
         tiles[DOT, 0, row] = square
-    _apply_kernel(program, tiles, np.int64(0), padded, out)
+    _apply_kernel(program, tiles, as_int(0), padded, out)
     return out[:count]

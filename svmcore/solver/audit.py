@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats, Indices
+from svmcore.arrays import Floats, Indices, totals
 from svmcore.control import Control
 from svmcore.solver.descent import Descent
 from svmcore.solver.gram import Gram
@@ -30,6 +30,7 @@ from svmcore.solver.problem import (
     vertex,
 )
 
+_STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
 _STALLS = 4  # audits in a row that may show no gain
 _SAMPLE_FROM, _SAMPLE_STRIDE, _SAMPLE_TOL = 10_000, 8, 0.05
 _ROUGH = 0.5  # a gap above which the sample's model is the better one
@@ -66,7 +67,7 @@ def solve(
     a = np.zeros(len(problem.p)) if guess is None else guess.copy()
     feasible(problem, a)
     active, fallback = np.arange(len(a)), None
-    if max_steps < 0 and gram.improve(problem, a, control):
+    if budget >= _STEPS_FOR_A_START and gram.improve(problem, a, control):
         feasible(problem, a)
     elif len(gram.index) >= _SAMPLE_FROM and not problem.sums.any() and not a.any():
         steps = _solve_sample(problem, gram, a, max(tol, _SAMPLE_TOL), budget, control.part(None, 0, 0.05))
@@ -121,11 +122,11 @@ class _Ledger:
 
     def audit(self, a: Floats, tol: float) -> Audit:
         self._Ka = self._Ka_at(a, np.arange(len(self._Ka)), np.float64)
-        self._audited = np.bincount(self._problem.rows, a, len(self._Ka))
+        self._audited = totals(self._problem.rows, a, len(self._Ka))
         return examine(self._problem, a, self._Ka, self._gram.diagonal, tol)
 
     def _Ka_at(self, a: Floats, rows: Indices, dtype: Any) -> Floats:
-        change = np.bincount(self._problem.rows, a, len(self._Ka)) - self._audited
+        change = totals(self._problem.rows, a, len(self._Ka)) - self._audited
         moved = change.nonzero()[0]
         return self._Ka[rows] + (
             self._gram.times(rows, moved, change[moved], dtype, self._control) if len(moved) else 0
@@ -135,8 +136,7 @@ class _Ledger:
 def _solve_sample(problem: Problem, gram: Gram, a: Floats, tol: float, budget: int, control: Control) -> int:
     """Put the solution for every eighth row in `a`. With zeros for the other rows, it is feasible for them all."""
     chosen = (problem.rows % _SAMPLE_STRIDE == 0).nonzero()[0]
-    p, lo, hi, rows, groups = (values[chosen] for values in problem[:5])
-    sample = Problem(p, lo, hi, rows // _SAMPLE_STRIDE, groups, problem.sums, problem.relative)
+    sample = problem.take(chosen)._replace(rows=problem.rows[chosen] // _SAMPLE_STRIDE)
     part = control.part(None, 0, 1, 0.7 * control.remaining())
     solution = solve(sample, gram.subset(np.arange(0, len(gram.index), _SAMPLE_STRIDE)), tol, part, None, budget)
     a[chosen] = solution.a

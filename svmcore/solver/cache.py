@@ -59,7 +59,7 @@ class RowCache:
 class CachedGram(Gram):
     """Keeps the row of each variable that moves. Its subsets share the cache, and float64 goes around it."""
 
-    block_size, largest_block = 256, 512
+    block_size, largest_block, part_size = 256, 512, 2**16
 
     def __init__(self, source: TiledGram, budget: float) -> None:
         self._source, self._cache = source, RowCache(source, budget)

@@ -19,10 +19,8 @@ from svmcore.solver.problem import Problem
 from svmcore.solver.smo import solve_block
 
 _DEEPEST = 1e-5  # the most that a descent lowers the gap before it is audited
-_REDUCTION = 0.1  # of a block's gap, before the next block is chosen
-_PART_REDUCTION = 0.1
-_PART = 8192
-_PARTS = 4
+_REDUCTION = 0.1  # of a block's or a part's gap, before the next is chosen
+_PARTS = 4  # how many parts' worth of variables make it worth working in parts
 _KEEP = 0.9  # the active set is made compact once it can shrink to this share
 
 
@@ -43,7 +41,8 @@ class Descent:
 
     def run(self, tol: float, limit: int, control: Control, reduction: float = _DEEPEST) -> None:
         """Move `a`, in place, until the active gap meets `tol`, or `limit` steps or the time are spent."""
-        while self.steps < limit and not self._out_of_time(control):
+        # A first round is always made: with no support vectors there would be no model to use.
+        while self.steps < limit and not (self._out_of_time(control) and self._all.any()):
             control.pulse()
             ends = selection.survey(*self._variables, len(self._problem.sums))
             gap, unit = selection.standing(ends, self._problem.relative)
@@ -54,7 +53,7 @@ class Descent:
             control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
             if len(self._a) > self._gram.block_size and self._shrinking:
                 self._shrink(selection.in_play(*self._variables, ends))
-            improve = self._improve_part if len(self._a) > _PARTS * _PART else self._improve_block
+            improve = self._improve_part if len(self._a) > _PARTS * self._gram.part_size else self._improve_block
             moved, deltas = improve(ends, target, limit - self.steps, control)
             if not len(moved):
                 break
@@ -81,12 +80,12 @@ class Descent:
         return moved, deltas
 
     def _improve_part(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
-        chosen = self._chosen = selection.choose(*self._variables, ends, self._chosen, _PART)
+        chosen = self._chosen = selection.choose(*self._variables, ends, self._chosen, self._gram.part_size)
         variables = self.active[chosen]
         self._all[variables] = self._a[chosen]
         problem = self._problem._replace(relative=False)
         inner = Descent(problem, self._gram, self._all, variables, self.g[chosen], self._dtype, self._shrinking)
-        inner.run(0.99 * target, min(limit, 20 * _PART), control.part(None, 0, 0), _PART_REDUCTION)
+        inner.run(0.99 * target, min(limit, 20 * len(chosen)), control.part(None, 0, 0), _REDUCTION)
         self.steps += inner.steps
         self.timed_out = inner.timed_out
         deltas = self._all[variables] - self._a[chosen]

@@ -22,7 +22,7 @@ class Gram(ABC):
     index: Indices
     diagonal: Floats
     cost: float  # of one value, in dense columns
-    block_size, largest_block = 512, 1024
+    block_size, largest_block, part_size = 512, 1024, 2**13  # variables: see descent.py
     most_abreast = 1024  # problems solved side by side
 
     def subset(self, rows: Indices) -> Self:

@@ -1,5 +1,6 @@
 """The linear kernel, where Ka is X w with w = X'a, and no kernel row is ever formed."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.layout import Rows
 from svmcore.kernels.matrices import in_tasks
 from svmcore.solver.gram import TiledGram
+from svmcore.solver.newton import proximal_newton
 from svmcore.solver.problem import Problem
 
 _ROWS_FOR_A_START = 1500
+_NEWTON_WIDTH, _STIFF = 400, 1e4
 _START_GAP = 0.02
 _START_PASSES = 200  # the most work that a start may take, in passes over every row
 
@@ -21,45 +24,91 @@ class LinearGram(TiledGram):
     """Gradients are exact whatever precision is asked for: they cost one pass over the rows either way."""
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
-        rows, index, result = self.rows(np.float64), self.index[targets], np.empty(len(targets))
-        w, split = self._w(sources, weights), self._split
-        in_tasks(lambda part: _project(rows, split, index[part], w, result[part]), len(index), 30 * self.cost, control)
-        return result
+        return self._design(targets, control).times(self._design(sources, control).transposed_times(weights))
 
     def improve(self, problem: Problem, a: Floats, control: Control) -> bool:
-        """Coordinate descent on one variable at a time, each step costing one row.
-
-        After Hsieh et al., "A dual coordinate descent method for large-scale linear SVM" (2008), with the fixed sums
-        held by the method of multipliers. It gets near quickly, and the solver proper then finishes and audits.
-        """
+        """Get near quickly by way of w. The solver proper then finishes and audits."""
         count = len(problem.p)
-        if count < _ROWS_FOR_A_START or problem.relative:
+        # SMO crawls where C |x|^2 is large, as on unscaled data. Newton's method does not mind the scale.
+        stiff = float((problem.hi - problem.lo).max() * self.diagonal.max()) > _STIFF
+        if problem.relative or (count < _ROWS_FOR_A_START and not stiff):
             return False
-        index, diagonal = self.index[problem.rows], self.diagonal[problem.rows]
-        w = self._w(problem.rows, a)
-        # For each group: its multiplier, and by how much its sum is off.
-        sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
-        variables = (a, problem.p, problem.lo, problem.hi, problem.groups, index, diagonal)
-        random, active, slack, work = np.random.default_rng(0), np.arange(count), np.inf, 0
-        while work < _START_PASSES * count and not control.expired():
-            control.pulse()
-            whole, work = len(active) == count, work + len(active) + 200
-            seed = int(random.integers(1, 2**62))
-            kept, gap = _sweep(self.rows(np.float64), self._split, w, *variables, sums, stiffness, active, slack, seed)
-            if gap <= _START_GAP and whole:
-                break
-            active, slack = (np.arange(count), np.inf) if gap <= _START_GAP else (active[:kept], gap)
+        X = self._design(problem.rows, control)
+        if X.width > _NEWTON_WIDTH or (10 * X.width > count and not stiff):
+            _coordinate_descent(problem, X, self.diagonal[problem.rows], a, control)
+            return True
+        order = X.index.argsort()  # Newton's passes are several times faster in the order of memory
+        part, moved = problem.take(order), a[order]
+        proximal_newton(part, self._design(part.rows, control), moved, control)
+        a[order] = moved
         return True
 
-    @property
-    def _split(self) -> int:
-        """Where the rare columns begin in w."""
-        return self.layout.n_dense + self.layout.n_common
+    def _design(self, rows: Indices, control: Control) -> "_Design":
+        split = self.layout.n_dense + self.layout.n_common
+        return _Design(self.rows(np.float64), split, split + self.layout.n_rare, self.index[rows], self.cost, control)
 
-    def _w(self, sources: Indices, weights: Floats) -> Floats:
-        w = np.zeros(self._split + self.layout.n_rare)
-        _combine(self.rows(np.float64), self._split, self.index[sources], np.ascontiguousarray(weights), w)
+
+@dataclass(frozen=True)
+class _Design:
+    """The matrix X with a row for each variable. In w, the rare columns begin at `split`."""
+
+    rows: Rows
+    split: int
+    width: int
+    index: Indices
+    cost: float
+    control: Control
+
+    def times(self, w: Floats) -> Floats:
+        rows, split, index, result = self.rows, self.split, self.index, np.empty(len(self.index))
+        in_tasks(lambda at: _project(rows, split, index[at], w, result[at]), len(index), 30 * self.cost, self.control)
+        return result
+
+    def transposed_times(self, weights: Floats) -> Floats:
+        w = np.zeros(self.width)
+        _combine(self.rows, self.split, self.index, np.ascontiguousarray(weights), w)
         return w
+
+    def moments(self, variables: Indices, weights: Floats, groups: Any, n_groups: int) -> Floats:
+        return _moments(self.rows, self.split, self.width, self.index[variables], weights, groups, n_groups)
+
+
+def _coordinate_descent(problem: Problem, X: _Design, diagonal: Floats, a: Floats, control: Control) -> None:
+    """One variable at a time, each step costing one row: for data too wide for Newton's method.
+
+    After Hsieh et al., "A dual coordinate descent method for large-scale linear SVM" (2008), with the fixed sums held
+    by the method of multipliers.
+    """
+    count, w = len(a), X.transposed_times(a)
+    # For each group: its multiplier, and by how much its sum is off.
+    sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
+    variables = (a, problem.p, problem.lo, problem.hi, problem.groups, X.index, diagonal)
+    random, active, slack, work = np.random.default_rng(0), np.arange(count), np.inf, 0
+    while work < _START_PASSES * count and not control.expired():
+        control.pulse()
+        whole, work = len(active) == count, work + len(active) + 200
+        seed = int(random.integers(1, 2**62))
+        kept, gap = _sweep(X.rows, X.split, w, *variables, sums, stiffness, active, slack, seed)
+        if gap <= _START_GAP and whole:
+            break
+        active, slack = (np.arange(count), np.inf) if gap <= _START_GAP else (active[:kept], gap)
+
+
+@compiled
+def _moments(rows: Rows, split: int, width: int, index: Indices, weights: Floats, groups: Any, n_groups: int) -> Floats:
+    """The upper half of the weighted sum of z z', where z is a row followed by a 1 in its group's place."""
+    size = width + n_groups
+    sums, z = np.zeros((size, size)), np.zeros(size)
+    for at in range(len(index)):
+        _add(rows, split, index[at], 1.0, z)
+        z[width + groups[at]] = 1
+        for i in range(size):
+            if z[i]:
+                line, rest, amount = sums[i, i // 8 * 8 :], z[i // 8 * 8 :], weights[at] * z[i]
+                for j in range(len(rest)):
+                    line[j] += amount * rest[j]
+        z[:] = 0
+    return sums
 
 
 @reordered

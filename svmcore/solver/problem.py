@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices
-from svmcore.kernels.jit import compiled
+from svmcore.kernels.jit import as_int, compiled
 from svmcore.solver.selection import LEVEL, standing, survey
 
 # What an audit finds, and then what else can end a solve.
@@ -38,6 +38,9 @@ class Problem(NamedTuple):
     groups: NDArray[np.int8]
     sums: Floats
     relative: bool
+
+    def take(self, at: Indices) -> "Problem":
+        return Problem(self.p[at], self.lo[at], self.hi[at], self.rows[at], self.groups[at], self.sums, self.relative)
 
 
 class Audit(NamedTuple):
@@ -106,4 +109,4 @@ def examine(problem: Problem, a: Floats, Ka: Floats, diagonal: Floats, tol: floa
     elif gap <= tol * unit:
         # A gap that is small only by the luck of rounding proves nothing.
         outcome = CONVERGED if _EPSILON * radius * reach <= max(tol, 1e-6) * unit else ROUNDING
-    return Audit(g, ends[0, LEVEL], ends[-1, LEVEL], gap, unit, square, square / 2 - linear, np.int64(outcome))
+    return Audit(g, ends[0, LEVEL], ends[-1, LEVEL], gap, unit, square, square / 2 - linear, as_int(outcome))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices
-from svmcore.kernels.jit import compiled, inner
+from svmcore.kernels.jit import as_int, compiled, inner
 
 LOW, HIGH, LEVEL, FREE = range(4)
 
@@ -46,7 +46,7 @@ def standing(ends: Floats, relative: bool) -> tuple[float, float]:
 @inner
 def _offer(keys: Floats, items: Indices, key: float, item: int) -> None:
     """Put an item in place of the least in a heap."""
-    at = np.intp(0)
+    at = as_int(0)
     while 2 * at + 1 < len(keys):
         child = 2 * at + 1
         if child + 1 < len(keys):

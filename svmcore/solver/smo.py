@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
-from svmcore.kernels.jit import compiled, inner
+from svmcore.kernels.jit import as_int, compiled, inner
 from svmcore.kernels.simd import aligned, fma, lanes, larger, load, splat, store, tagged, top_tag
 from svmcore.solver.selection import LEVEL
 
@@ -97,7 +97,7 @@ def _iterate(
     g, diagonal, a, lo, hi = work[0], work[1], state[0], state[1], state[2]
     huge, epsilon = (1e30, 1.2e-7) if K.itemsize == 4 else (1e300, 2.3e-16)
     n_groups, window = penalties.shape[1], 2 * len(a) + 16
-    i = j = steps = until = np.int64(0)
+    i = j = steps = until = as_int(0)
     step = 0.0
     while steps < limit:
         if steps == until:
@@ -148,7 +148,7 @@ def solve_block(
     reduction: float,
     limit: int,
 ) -> tuple[Indices, Floats, int]:
-    """Step until the block's gap is `target` or has fallen by `reduction`. Changes `a`; gives who moved, and how far."""
+    """Step until the block's gap is `target` or has fallen by `reduction`. Gives who moved in `a`, and how far."""
     count, width, n_groups = len(block), K.shape[1], len(ends)
     work = aligned(np.zeros((3 + 2 * n_groups) * width + 16, K.dtype)).reshape(3 + 2 * n_groups, width)
     penalties = work[3:].reshape(2, n_groups, width)

@@ -1,4 +1,4 @@
-"""The audit's product on wide data, where a kernel value is dear: K(i, j) between support vectors also serves as K(j, i)."""
+"""The audit's product on wide data: between support vectors, each dear K(i, j) also serves as K(j, i)."""
 
 import numpy as np
 
