@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.cases import CASES, Case, head, synthetic
 from benchmarks.timing import median_seconds, print_table
@@ -21,8 +22,8 @@ def rows(names: list[str]) -> Iterator[list[object]]:
         for device in ("cpu", "cuda"):
             model = SVC(**case.options, device=device).fit(*head((X, y), 10_000))
             model.predict(X[:10_000])
-            fits.append(median_seconds(lambda model=model: model.fit(X, y), budget=15))
-            predictions.append(median_seconds(lambda model=model: model.predict(X), budget=15))
+            fits.append(median_seconds(partial(model.fit, X, y), budget=15))
+            predictions.append(median_seconds(partial(model.predict, X), budget=15))
             gaps.append(f"{model.kkt_gap_:.1e}")
         size = f"{len(X):,} x {X.shape[1]}, {len(model.support_):,} support vectors"
         yield [f"{name}, fit", size, *fits, f"{fits[0] / fits[1]:.1f}x", ", ".join(gaps)]

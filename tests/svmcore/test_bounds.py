@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 
 from svmcore import SVC, FitWarning, warm_up
 
@@ -24,6 +25,14 @@ def test_max_time_gives_a_model_that_says_so(classes):
         model = SVC(C=1e5, max_time=1.5).fit(*noisy(20_000, classes=classes))
     assert not model.converged_ and model.kkt_gap_ > 1e-3
     assert (model.n_iter_ > 0).all(), "every pair of classes has a share of the time"
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_with_no_time_at_all_every_pair_still_gets_a_model(probability):
+    X, y = make_blobs(9000, 6, centers=6, random_state=0)
+    with pytest.warns(FitWarning, match="max_time ran out"):
+        model = SVC(max_time=1e-9, probability=probability).fit(X, y)
+    assert model.score(X, y) > 0.95
 
 
 def test_a_large_fit_that_is_cut_off_still_predicts_well():
@@ -58,9 +67,9 @@ def test_ctrl_c_ends_a_fit_that_would_run_for_minutes(classes):
 import signal, svmcore
 from tests.svmcore.test_bounds import noisy
 signal.signal(signal.SIGINT, signal.default_int_handler)
-said = []
+X, y, said = *noisy(200_000, classes={classes}), []
 try:
-    svmcore.SVC(C=1e5).fit(*noisy(200_000, classes={classes}), progress=lambda _: said or said.append(print(flush=True)))
+    svmcore.SVC(C=1e5).fit(X, y, progress=lambda _: said or said.append(print(flush=True)))
 except KeyboardInterrupt:
     print("interrupted")
 """

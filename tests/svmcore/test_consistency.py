@@ -98,9 +98,19 @@ def test_a_row_scores_the_same_alone_in_company_dense_and_sparse(kernel, width, 
             assert model.predict(rows)[-1] == model.predict(row)[0]
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_sparse_rows_score_right_where_the_training_columns_were_mostly_ones(kernel):
+    X = (np.random.default_rng(0).random((400, 200)) > 0.03) * 1.0
+    model = SVC(kernel=kernel).fit(X, X[:, :60].sum(axis=1) > 58)
+    assert model.decision_function(scipy.sparse.csr_matrix(X)) == pytest.approx(model.decision_function(X), abs=1e-9)
+    assert np.array_equal(model.predict(scipy.sparse.csr_matrix(X)), model.decision_function(X) > 0)
+
+
 def test_a_class_of_zero_weight_is_no_class():
-    model = SVC(kernel="linear").fit(column(0, 1, 4, 5, 8, 9), list("aabbcc"), sample_weight=[0, 0, 1, 1, 1, 1])
-    assert model.predict(column(4, 9)).tolist() == ["b", "c"]
+    for class_weight in (None, {"a": 2}):
+        model = SVC(kernel="linear", class_weight=class_weight)
+        model.fit(column(0, 1, 4, 5, 8, 9), list("aabbcc"), sample_weight=[0, 0, 1, 1, 1, 1])
+        assert model.predict(column(4, 9)).tolist() == ["b", "c"]
 
 
 @pytest.mark.parametrize("probability", [False, True])

@@ -51,6 +51,7 @@ def test_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = (inspect.signature(cls).parameters for cls in (kind, getattr(svm, kind.__name__)))
     assert set(ours) - set(theirs) == {"max_time", "n_jobs", "device"} and set(theirs) <= set(ours)
     assert {name for name in theirs if ours[name].default != theirs[name].default} <= {"cache_size", "probability"}
+    assert not hasattr(kind(**getattr(svm, kind.__name__)().get_params()).fit(X, y), "predict_proba")
 
 
 def test_pipeline_grid_search_and_calibration():
@@ -88,6 +89,14 @@ def test_precomputed_and_callable_kernels_give_the_same_model(kind):
     called = kind(kernel=lambda A, B: rbf_kernel(A, B, gamma=0.3), tol=1e-7).fit(train, y[::2])
     assert getattr(stored, answer)(rbf_kernel(test, train, gamma=0.3)) == pytest.approx(expected, abs=1e-5)
     assert getattr(called, answer)(test) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_callable_kernel_may_compare_strings():
+    def shared_letters(A, B):
+        return [[len(set(a) & set(b)) for b in B] for a in A]
+
+    model = SVC(kernel=shared_letters).fit(["aab", "abc", "xyz", "xxy"], [0, 0, 1, 1])
+    assert model.predict(["cab", "zy"]).tolist() == [0, 1]
 
 
 def test_a_large_precomputed_kernel_with_probabilities_and_cross_validation():

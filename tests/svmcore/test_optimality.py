@@ -103,6 +103,22 @@ def test_fits_large_enough_to_start_from_a_sample_and_work_in_parts(name, rows):
     assert kkt_gap(name, options, getattr(svmcore, name)(**options).fit(X, y), X, y) <= 1e-3
 
 
+@pytest.mark.parametrize("shape", [(4000, 8, 1), (3000, 80, 0.1), (3000, 1500, 0.01)], ids=str)
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
+def test_linear_fits_large_enough_to_start_from_w(name, shape):
+    X, y, weight, options = problem(name, "linear", shape, seed=6)
+    X = X * 10.0 ** np.arange(-3, 5) if shape[2] == 1 else X  # unscaled columns
+    model = getattr(svmcore, name)(**options).fit(X, y, weight)
+    assert kkt_gap(name, options, model, X, y, weight) <= 1e-3
+
+
+def test_many_small_classes_beside_a_large_one():
+    random = np.random.default_rng(0)
+    y = np.concatenate([random.integers(30, size=2000), np.full(1000, 12)])
+    X, options = random.normal(size=(3000, 3)) + random.normal(size=(30, 3))[y], {"gamma": 0.5}
+    assert kkt_gap("SVC", options, svmcore.SVC(**options).fit(X, y), X, y) <= 1e-3
+
+
 def test_the_check_itself_notices_a_fit_that_stopped_short():
     X, y, _, options = problem("SVC", "rbf", SHAPES[1], seed=0)
     with pytest.warns(svmcore.FitWarning):
