@@ -94,12 +94,14 @@ class _Search:
             standings = self._merged(ranked, standings)
             runners = ranked[: max(2 * _FINALISTS, len(runners) // 6)] or runners
             self.fitters.clear()
-        standings = self._race(runners, standings, control.part(None, 0.3 if screens else 0.0, 0.7))
+        size = len(everyone)
+        standings = self._race(runners, 2 * size, standings, control.part(None, 0.3 if screens else 0.0, 0.7))
         if standings and self.complete:
             known = [runner.setting for runner in everyone]
             neighbours = [_Runner(near) for near in self.grid.around(standings[0].setting) if near not in known]
             everyone = everyone + neighbours
-            refined = self._race([standings[0], *neighbours], standings, control.part(None, 0.7, 1.0))
+            # Neighbours differ so little that dropping the best of them costs less.
+            refined = self._race([standings[0], *neighbours], size, standings, control.part(None, 0.7, 1.0))
             standings = refined if self.complete else standings
         if not self.complete:
             standings = sorted(standings, key=lambda runner: max(reserve, runner.full_seconds))
@@ -138,9 +140,12 @@ class _Search:
         groups = [rows[self.y[rows] == code] for code in range(len(self.problem.classes))]
         return np.concatenate([group[: max(2 * FOLDS, len(group) * size // len(rows))] for group in groups])
 
-    def _race(self, runners: list[_Runner], standings: list[_Runner], control: Control) -> list[_Runner]:
-        """The standings, best first, once `runners` have been through the folds."""
-        problem, size, scored = self.problem, len(self.grid.coarse()), 0
+    def _race(self, runners: list[_Runner], places: int, standings: list[_Runner], control: Control) -> list[_Runner]:
+        """The standings, best first, once `runners` have been through the folds.
+
+        After each, `places` / sqrt(rows scored) of them go on.
+        """
+        problem, scored = self.problem, 0
         for fold in range(self.folds):
             out = self.fold_of == fold
             heat = _Heat(fold, problem.X, self.target, problem.weight * ~out, self._held_out(np.flatnonzero(out)))
@@ -151,7 +156,7 @@ class _Search:
             if not ranked or not self.complete:
                 break
             scored += int(out.sum())
-            runners = ranked[: max(_FINALISTS, math.ceil(size * 3 / math.sqrt(scored)))]
+            runners = ranked[: max(_FINALISTS, math.ceil(places / math.sqrt(scored)))]
         return standings
 
     def _run_heat(self, runners: list[_Runner], heat: _Heat, control: Control) -> list[_Runner]:

@@ -22,6 +22,8 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", 
 NO_NUMBER = MISSING | {"None", "none", "Null", "na", "-", "--", "."}
 TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 
+TRUE_OR_FALSE = "true or false"  # the unit of a column in which these stand for 1 and 0
+
 _PADDING = string.whitespace + "\0\xa0\u200b\u3000\ufeff"
 _SPACES = " \xa0\u202f'"
 _NUMBER = {
@@ -58,12 +60,14 @@ class Notation:
     def number(self, cell: object) -> float:
         """The cell's finite value, or NaN if it has none."""
         value = None
+        if self.unit == TRUE_OR_FALSE and (truth := TRUTH.get(level_text(cell).lower())) is not None:
+            return float(truth)
         if isinstance(cell, str):
             text = trim(cell)
             if text in NO_NUMBER:
                 return math.nan
             value = self.parse(text)
-        elif cell is None:
+        elif is_null(cell):
             return math.nan
         elif isinstance(cell, (int, float, np.integer, np.floating, Decimal)) and not isinstance(cell, bool):
             try:
@@ -84,6 +88,11 @@ def trim(text: str) -> str:
     return text.strip(_PADDING)
 
 
+def is_null(cell: object) -> bool:
+    """None, or pandas's NA or NaT, which are told by name so that pandas is never imported."""
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
 def storable(text: str) -> str:
     """The text without the lone surrogates that JSON can carry and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
@@ -102,7 +111,7 @@ def level_text(cell: object) -> str:
             return unicodedata.normalize("NFC", storable(text))
         whole = _WHOLE_WITH_POINT.fullmatch(text) if text.endswith("0") else None
         return whole[1] if whole else text
-    if cell is None:
+    if is_null(cell):
         return ""
     if isinstance(cell, (bool, np.bool_)):
         return "true" if cell else "false"

@@ -70,7 +70,7 @@ class TableEncoder:
         encoder, table = self._encoder, self._table
         if table.sparse and not encoder.numeric:
             raise InputError(f"sparse rows hold only numbers, but {encoder.takes()}: send lists or named rows")
-        if table.named and (encoder.named or not table.ordered):
+        if table.named and (encoder.named or not table.ordered or set(table.names).issuperset(encoder.names)):
             found = {j: table.position(encoder.names[j]) for j in encoder.used}
             # A column that the model knows under its exact name never stands in for another.
             absent = [

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmcore.arrays import Floats
 from svmcore.data.categories import EMPTY, PRESENT
-from svmcore.data.cells import NO_NUMBER, POINT, BadCell, level_text, trim
+from svmcore.data.cells import NO_NUMBER, POINT, BadCell, is_null, level_text, trim
 from svmcore.data.column import Column
 from svmcore.data.numeric import moments
 
@@ -64,6 +64,8 @@ def order_shown(cell: object) -> str | None:
 
 def seconds(cell: object, form: str) -> float:
     """Seconds since 1970, or NaN for an empty cell. A time with no zone is taken as it stands."""
+    if is_null(cell):
+        return math.nan
     if isinstance(cell, datetime):
         return cell.timestamp() if cell.tzinfo else (cell - _EPOCH).total_seconds()
     if isinstance(cell, date):
@@ -71,7 +73,7 @@ def seconds(cell: object, form: str) -> float:
     text = trim(cell) if isinstance(cell, str) else None
     if form in UNIX_UNITS and not is_date(text):
         return POINT.number(cell) / UNIX_UNITS[form]
-    if cell is None or text in NO_NUMBER or (isinstance(cell, float) and math.isnan(cell)):
+    if text in NO_NUMBER or (isinstance(cell, float) and math.isnan(cell)):
         return math.nan
     text = text or level_text(cell)
     try:

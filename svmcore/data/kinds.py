@@ -10,7 +10,19 @@ from typing import Literal
 import numpy as np
 
 from svmcore.arrays import Floats
-from svmcore.data.cells import COMMA, MISSING, NO_NUMBER, POINT, BadCell, Notation, is_number, level_text, shown, trim
+from svmcore.data.cells import (
+    COMMA,
+    MISSING,
+    NO_NUMBER,
+    POINT,
+    BadCell,
+    Notation,
+    is_null,
+    is_number,
+    level_text,
+    shown,
+    trim,
+)
 from svmcore.data.column import BadRow, Column
 from svmcore.data.dates import UNIX_UNITS, column_order, is_date
 from svmcore.data.text import words
@@ -39,6 +51,7 @@ _DOTTED_CODE = re.compile(r"\d+(?:\.\d+){2,}")
 _LONG_CODE = re.compile(r"\d{16,}")  # more digits than a float holds
 _FEW_LEVELS = 10
 _UNIQUE = 0.7
+_ALL_DIFFERENT = "nearly every row has a value of its own, as with ids or names"
 _SAMPLE = 2000
 
 
@@ -72,7 +85,7 @@ def _kind_of(column: Column, name: str, decimal: str | None) -> Kind:
 
 
 def _is_empty(cell: object) -> bool:
-    return cell is None or (
+    return is_null(cell) or (
         trim(cell) in NO_NUMBER if isinstance(cell, str) else isinstance(cell, float) and cell != cell
     )
 
@@ -183,7 +196,8 @@ def _numeric_kind(column: Column, name: str, notation: Notation) -> Kind:
     if high > 1e7 and _share_of_dates(column) >= (0.5 if timed else 1):
         return Kind("date")
     if low >= 1e15 and all(_LONG_CODE.fullmatch(trim(str(cell))) for cell in column.probe() if not _is_empty(cell)):
-        return _wordy_kind(column, name)
+        unique = len(column.distinct[0]) > _UNIQUE * len(column)
+        return Kind("id", notation, note=_ALL_DIFFERENT, if_alone="numeric") if unique else Kind("category")
     if _numbers_rows(values, name):
         return Kind("id", notation, note="it numbers the rows", if_alone="" if _ID_NAME.search(name) else "numeric")
     if _KEY_NAME.search(name) and low < high and not (values % 1 > 0).any():
@@ -270,8 +284,7 @@ def _wordy_kind(column: Column, name: str) -> Kind:
     if unique and (
         rows >= 20 or (levels == rows and (rows >= 8 or _ID_NAME.search(name) or _PERSON_NAME.search(name)))
     ):
-        note = "nearly every row has a value of its own, as with ids or names"
-        return Kind("id", note=note, if_alone="text" if length >= 1.5 else "")
+        return Kind("id", note=_ALL_DIFFERENT, if_alone="text" if length >= 1.5 else "")
     mixed = any(map(is_number, sample)) and not all(map(is_number, sample))
     return Kind("category", note="holds both numbers and text, and is read as categories" if mixed else "")
 

@@ -192,7 +192,7 @@ def _exact(cell: object) -> object:
         return storable(cell) if trim(cell) else None
     if isinstance(cell, (float, Decimal)):
         return None if math.isnan(value := POINT.number(cell)) else value
-    return cell if cell is None or isinstance(cell, int) else level_text(cell)
+    return cell if isinstance(cell, int) else level_text(cell) or None
 
 
 def _from_text(column: Column, table: Table, strict: bool, categorical: bool) -> list[Any]:

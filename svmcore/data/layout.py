@@ -195,7 +195,10 @@ def _looks_like_header(row: list[str], below: list[list[str]]) -> bool | None:
     found = _over_values(row, below)
     if len(found) == 1:
         return found == {False}
-    return False if (not found and any(map(_is_value, row))) or _recurs(row, below) else None
+    # Only the first column goes without a name, where pandas writes its index.
+    gaps = ["0" if cell in NO_NUMBER and (j or cell) else "" for j, cell in enumerate(row)]
+    is_data = not found and (any(map(_is_value, row)) or _over_values(gaps, below))
+    return False if is_data or _recurs(row, below) else None
 
 
 def _decimal_mark(rows: list[list[str]]) -> str | None:

@@ -23,6 +23,8 @@ from svmcore.errors import InputError
 _NPY, _PARQUET, _WORKBOOKS = b"\x93NUMPY", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:(?:```|#|//).*\n)?(?:\{\s*"|\[\s*[\[{"\d.-])')
 _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
+# Beside numbers these look like noise to the detector, which would take them for letters of another script.
+_WESTERN_SIGNS = bytes(range(1, 128)) + "£€°".encode("cp1252")
 _PEEK_BYTES = 1 << 20
 _PEEK_ROWS = 1000
 
@@ -140,10 +142,12 @@ def _whole_records(data: bytes) -> bytes:
 
 def _as_utf8(data: bytes) -> bytes:
     """The text as UTF-8 with no byte-order mark, its lines ending in a line feed."""
+    # Valid UTF-8 is never put to the detector, which takes columns of symbols or lone accents for other encodings.
     if b"\0" in data[:4] or not (data.isascii() or _is_utf8(data)):
         from charset_normalizer import from_bytes
 
-        readings = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+        encodings = _ENCODINGS if data.translate(None, _WESTERN_SIGNS) else ["cp1252"]
+        readings = from_bytes(data, cp_isolation=encodings, threshold=0.5, preemptive_behaviour=False)
         if not readings:
             raise InputError("the file is neither text nor a format that is read: save it as CSV in UTF-8")
         data = min(

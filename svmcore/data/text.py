@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,19 +49,21 @@ class Text:
 
     @cached_property
     def _slot_of(self) -> dict[str, int]:
-        return {word: slot for slot, word in enumerate(self.vocabulary, 1)}  # from 1, so that a miss is falsy
+        return {word: slot for slot, word in enumerate(self.vocabulary)}
 
     def entries(self, texts: Iterable[str], stride: int, offset: int) -> tuple[Ints, Floats]:
         """The outputs that are not zero, each under the key row * stride + offset + slot."""
-        slot_of = self._slot_of.get
+        slot_of, unknown = self._slot_of.get, repeat(-1)
         slots: list[int] = []
         ends = []
         for text in texts:
             if text not in MISSING:
-                slots += sorted(filter(None, map(slot_of, words(text))))
+                slots += map(slot_of, words(text), unknown)
             ends.append(len(slots))
-        keys, values = np.array(slots, np.int64), np.empty(len(slots))
-        count = _weigh(keys, np.array(ends, np.int64), plain(self.idf), stride, offset, values)
+        keys = _keyed(np.fromiter(slots, np.int64, len(slots)), np.array(ends, np.int64), stride, offset)
+        keys.sort()
+        values = np.empty(len(keys))
+        count = _weigh(keys, plain(self.idf), stride, offset, values)
         return keys[:count], values[:count]
 
     def read(self, outputs: Any) -> object:
@@ -75,17 +78,29 @@ class Text:
 
 
 @compiled
-def _weigh(keys: Ints, ends: Ints, idf: Floats, stride: int, offset: int, values: Floats) -> int:
-    """Turn each row's sorted slots into keys, in place and one for each run of equal slots. Returns their number."""
+def _keyed(slots: Ints, ends: Ints, stride: int, offset: int) -> Ints:
+    """The known words' keys, written over the slots."""
     at = count = 0
     for row in range(len(ends)):
-        first, squares = count, 0.0
         while at < ends[row]:
-            slot, start = keys[at], at
-            while at < ends[row] and keys[at] == slot:
+            if slots[at] >= 0:
+                slots[count] = row * stride + offset + slots[at]
+                count += 1
+            at += 1
+    return slots[:count]
+
+
+@compiled
+def _weigh(keys: Ints, idf: Floats, stride: int, offset: int, values: Floats) -> int:
+    """Keep one of each run of equal keys, in place, and give it its value. Returns their number."""
+    at = count = 0
+    while at < len(keys):
+        first, squares, base = count, 0.0, keys[at] // stride * stride
+        while at < len(keys) and keys[at] < base + stride:
+            key, start = keys[at], at
+            while at < len(keys) and keys[at] == key:
                 at += 1
-            keys[count] = row * stride + offset + slot - 1
-            values[count] = (1 + math.log(at - start)) * idf[slot - 1]
+            keys[count], values[count] = key, (1 + math.log(at - start)) * idf[key - base - offset]
             squares += values[count] ** 2
             count += 1
         for entry in range(first, count):

@@ -13,8 +13,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from svmcore.arrays import Floats, is_dense
+from svmcore.arrays import Floats, Matrix, as_dense, is_dense
 from svmcore.data import Category, Encoder, Numeric, Sparse, level_text
+from svmcore.data.cells import TRUE_OR_FALSE
 from svmcore.errors import ModelFileError
 
 
@@ -60,15 +61,18 @@ def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Floats]:
         scale = np.array([value.scale for value in values])
         scaled = np.flatnonzero(scale != 1)
         return Encoder([Sparse(count, scaled, scale[scaled])], count, names), np.zeros(count)
-    features = _features(symbols, np.asarray(vectors.sum(axis=0)).ravel() / max(1, vectors.shape[0]))
+    features = _features(symbols, vectors)
     used = {symbol.column if isinstance(symbol, _Value) else symbol.category.column for symbol in symbols}
     reasons = [(column, "the pipeline drops it") for column in range(count) if column not in used]
     shift = [symbol.center / symbol.scale if isinstance(symbol, _Indicator) else 0.0 for symbol in symbols]
     return Encoder(features, count, names, reasons=reasons), np.array(shift)
 
 
-def _features(symbols: list[_Symbol], means: Any) -> list[Numeric | Category]:
-    """Where no imputer gave a fill, an empty cell takes the support vectors' mean."""
+def _features(symbols: list[_Symbol], vectors: Matrix) -> list[Numeric | Category]:
+    """Where no imputer gave a fill, an empty cell takes the support vectors' mean.
+
+    A column in which they hold only 0 and 1 may have been of booleans, so it takes those too.
+    """
     features: list[Numeric | Category] = []
     start = 0
     for category, group in groupby(symbols, lambda symbol: symbol.category if isinstance(symbol, _Indicator) else None):
@@ -77,11 +81,14 @@ def _features(symbols: list[_Symbol], means: Any) -> list[Numeric | Category]:
             columns, center, scale = (
                 np.array([getattr(v, name) for v in run]) for name in ("column", "center", "scale")
             )
-            usual = center + scale * means[start : start + len(run)]
+            raw = center + scale * as_dense(vectors[:, start : start + len(run)])
+            usual = raw.mean(axis=0) if len(raw) else center
             fill = np.array(
                 [mean if value.fill is None else value.fill for value, mean in zip(run, usual, strict=True)], float
             )
-            features.append(Numeric(columns, fill, center, scale))
+            binary = (np.isclose(raw, 0, atol=1e-6) | np.isclose(raw, 1) | np.isclose(raw, fill)).all(axis=0)
+            units = tuple((j, TRUE_OR_FALSE) for j in columns[binary].tolist())
+            features.append(Numeric(columns, fill, center, scale, units))
         elif [indicator.slot for indicator in run] == list(range(category.width)):
             heights = tuple(1 / indicator.scale for indicator in run)
             features.append(category if set(heights) == {1} else replace(category, heights=heights))

@@ -173,3 +173,32 @@ def test_an_arrow_table_and_a_masked_array_have_their_gaps():
         table = read_table(source)
         encoded = Encoder.fit(table, scale=False).encode(table)
         assert (encoded.X[:, 0].tolist(), encoded.empty) == ([1, 2, 3], (1,))
+
+
+def test_pandas_marks_for_a_gap_are_gaps_in_lists_too():
+    days = pd.date_range("2024-01-01", periods=4)
+    rows = [{"day": day, "n": n} for day, n in zip([*days, pd.NaT], [1, pd.NA, 5, 2, 2], strict=True)]
+    model = svmcore.train(rows, [pd.NA, "a", "b", "a", "b"])
+    assert (model.classes, model.report.rows_without_target) == (["a", "b"], 1)
+    assert [column.kind for column in model.encoder.schema] == ["date", "numeric"]
+    assert model.score([{"day": pd.NaT, "n": pd.NA}]).predictions() == [None]
+
+
+@pytest.mark.parametrize("first", [b"x,?,a", b"x,,a"])
+def test_a_first_row_whose_numbers_are_missing_is_no_header(first):
+    assert read_table(first + b"\nu,2,b\nv,4,c\nq,5,d\n").cells(0) == ["x", "u", "v", "q"]
+
+
+def test_a_frame_with_numbered_columns_is_matched_by_those_numbers():
+    frame = pd.DataFrame({0: NOISE, 1: NOISE**2})
+    encoder = Encoder.fit(read_table(frame))
+    np.testing.assert_array_equal(encoder.encode(frame[[1, 0]]).X, encoder.encode(frame).X)
+
+
+@pytest.mark.parametrize(
+    ("cells", "encoding"),
+    [(["Москва", "Казань", "Самара"], "cp1251"), (["£5.20", "£7.15"], "cp1252"), (["é"], "utf-8"), (["±"], "utf-8")],
+)
+def test_repetitive_cells_keep_their_letters(cells, encoding):
+    content = "город;цена\n" * (encoding == "cp1251") + "".join(f"{cell};5\n" for cell in cells * 30)
+    assert read_table(content.encode(encoding), header=encoding == "cp1251").cells(0) == cells * 30

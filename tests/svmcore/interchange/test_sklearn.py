@@ -178,3 +178,16 @@ def test_other_files(carried, tmp_path):
     ours = svmcore.train(*numbers(0))
     ours.save(path)
     assert import_model(path).to_bytes() == ours.to_bytes()
+
+
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_boolean_columns_are_the_zeros_and_ones_that_the_original_saw(carried, steps):
+    frame, y = people(0)
+    frame = pd.get_dummies(frame[["job", "zone"]])
+    pipeline = make_pipeline(*steps, svm.SVC()).fit(frame, y)
+    model = carried(pipeline)
+    assert_same(model, pipeline, frame)
+    for rows in (frame.to_dict("records"), frame.to_csv(index=False).encode()):
+        assert model.decision_function(rows) == pytest.approx(pipeline.decision_function(frame))
+    with pytest.raises(ValueError, match='"zone": expected a number'):
+        model.score(frame.assign(zone=True))
