@@ -181,7 +181,11 @@ def _one_hot(step: Any, place: int, symbol: _Symbol) -> list[_Symbol]:
         outputs = [output for output in outputs if texts[step.drop_idx_[place]] not in output]
     slot_of = {text: slot for slot, output in enumerate(outputs) for text in output}
     levels = tuple(text for text in texts if text)
-    missing = slot_of.get("" if symbol.fill is None else level_text(symbol.fill), -1)
+    # An imputer of NaN lets None through, which then is a category of its own.
+    fill = "" if symbol.fill is None else level_text(symbol.fill)
+    if fill and {fill, ""} <= set(texts):
+        raise _refusal("a SimpleImputer that fills NaN while None stays a category")
+    missing = slot_of.get("" if "" in texts else fill, -1)
     category = Category(symbol.column, levels, tuple(slot_of.get(level, -1) for level in levels), len(outputs), missing)
     return [_Indicator(category, slot) for slot in range(category.width)]
 

@@ -191,3 +191,15 @@ def test_boolean_columns_are_the_zeros_and_ones_that_the_original_saw(carried, s
         assert model.decision_function(rows) == pytest.approx(pipeline.decision_function(frame))
     with pytest.raises(ValueError, match='"zone": expected a number'):
         model.score(frame.assign(zone=True))
+
+
+def test_none_that_an_imputer_let_through_keeps_its_own_output(carried):
+    frame = pd.DataFrame({"job": ["cook", "vet", None] * 10, "town": ["a", "b"] * 15}, dtype=object)
+
+    def fitted(imputer):
+        return make_pipeline(imputer, OneHotEncoder(), svm.SVC()).fit(frame, [0, 0, 1] * 10)
+
+    pipeline = fitted(SimpleImputer(strategy="constant", fill_value="unknown"))
+    assert_same(carried(pipeline), pipeline, frame)
+    with pytest.raises(ModelFileError, match="None stays a category"):
+        carried(fitted(SimpleImputer(strategy="constant", fill_value="cook")))
