@@ -72,6 +72,9 @@ class Fitting:
                 outcome.report = self._patiently(lambda: registry.load(name, published.version), 1.0).report
             registry.settle()
             return outcome
+        # Not after an hour's fit. A store that is only down may be back by then.
+        with suppress(Unavailable):
+            registry.check_writable(name)
         with tempfile.TemporaryDirectory() as scratch:
             path = self._patiently(lambda: self._uploads.local_path(request.upload, Path(scratch)), 0.0)
             if path is None:

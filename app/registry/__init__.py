@@ -1,14 +1,12 @@
 """Versions and aliases over a folder or a bucket, and the cache of loaded models."""
 
 from app.registry.cache import Loaded, ModelCache
-from app.registry.state import ALIAS_PATTERN, LATEST, LIVE, NAME_PATTERN, Event, ModelState, Version, check_name
+from app.registry.state import LATEST, LIVE, Event, ModelState, Version, check_name
 from app.registry.versions import Published, Registry, unconverged_warnings
 
 __all__ = [
-    "ALIAS_PATTERN",
     "LATEST",
     "LIVE",
-    "NAME_PATTERN",
     "Event",
     "Loaded",
     "ModelCache",

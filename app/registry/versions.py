@@ -108,6 +108,13 @@ class Registry:
         self.settle()
         return published
 
+    def check_writable(self, name: str) -> None:
+        """Raise now what `publish` would raise of a store that is read-only or full."""
+        probe = f"{name}/files/.{secrets.token_hex(8)}.part"
+        self._store.create(probe, b"\n")
+        with suppress(ServiceError):
+            self._store.delete(probe)
+
     def published_by(self, name: str, ticket: str) -> Published | None:
         return _published(self._log.read(name).record_of(ticket))
 

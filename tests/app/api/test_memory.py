@@ -17,7 +17,7 @@ MB = 10**6
 
 @pytest.fixture(scope="module")
 def lean(tmp_path_factory):
-    with serve(tmp_path_factory.mktemp("lean"), trainer=False, max_pending_bytes=MB) as running:
+    with serve(tmp_path_factory.mktemp("lean"), trainer=False, max_pending_bytes=150_000) as running:
         running.upload("flowers", iris_model())
         yield running
 
@@ -26,11 +26,11 @@ def resident(server):
     return psutil.Process(server.process.pid).memory_info().rss
 
 
-def unfinished(server, target, megabytes):
+def unfinished(server, target, size):
     """A connection that has sent all of a body but its last byte."""
     connection = socket.create_connection(("127.0.0.1", server.port), 30)
-    head = f"POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {megabytes * MB + 1}\r\n\r\n"
-    connection.sendall(head.encode() + b" " * (megabytes * MB))
+    head = f"POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size + 1}\r\n\r\n"
+    connection.sendall(head.encode() + b" " * size)
     return connection
 
 
@@ -38,7 +38,7 @@ def test_large_bodies_are_turned_away_while_others_fill_the_limit_and_small_ones
     def send(rows):
         return lean.http.post("/predict", content=iter([json.dumps([ROW] * rows).encode()]))
 
-    with unfinished(lean, "/predict", 2):
+    with unfinished(lean, "/predict", 60_000):
         eventually(lambda: send(5000).status_code == 429)
         assert "SVMSERVE_MAX_PENDING_BYTES" in refusal(busy := send(5000), 429)
         assert int(busy.headers["retry-after"]) > 0
@@ -55,7 +55,7 @@ def test_the_memory_of_a_large_request_is_given_back(lean):
 
 def test_a_model_file_arrives_on_disk(lean):
     before = resident(lean)
-    with unfinished(lean, "/models/m/versions", 150) as connection:
+    with unfinished(lean, "/models/m/versions", 150 * MB) as connection:
         assert resident(lean) < before + 30 * MB
         connection.sendall(b" ")
         assert connection.recv(100).startswith(b"HTTP/1.1 422")
