@@ -26,10 +26,10 @@ def resident(server):
     return psutil.Process(server.process.pid).memory_info().rss
 
 
-def unfinished(server, target, size):
-    """A connection that has sent all of a body but its last byte."""
+def unfinished(server, target, size, missing=1):
+    """A connection that has sent `size` bytes of a longer body."""
     connection = socket.create_connection(("127.0.0.1", server.port), 30)
-    head = f"POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size + 1}\r\n\r\n"
+    head = f"POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size + missing}\r\n\r\n"
     connection.sendall(head.encode() + b" " * size)
     return connection
 
@@ -38,8 +38,9 @@ def test_large_bodies_are_turned_away_while_others_fill_the_limit_and_small_ones
     def send(rows):
         return lean.http.post("/predict", content=iter([json.dumps([ROW] * rows).encode()]))
 
-    with unfinished(lean, "/predict", 60_000):
-        eventually(lambda: send(5000).status_code == 429)
+    # So little of it has arrived that it is never the one to be turned away.
+    with unfinished(lean, "/predict", 60_000, missing=MB):
+        eventually(lambda: send(5000).status_code == 429, 10)
         assert "SVMSERVE_MAX_PENDING_BYTES" in refusal(busy := send(5000), 429)
         assert int(busy.headers["retry-after"]) > 0
         assert send(1).status_code == 200
