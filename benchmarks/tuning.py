@@ -23,7 +23,7 @@ from sklearn.svm import SVC
 
 import svmcore
 from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
-from svmcore.folds import assign_folds
+from svmcore.training.folds import assign_folds
 
 # Training rows, few enough for the peers to finish in seconds. Other sets run only when they are named.
 TUNED = {"svmguide1": 3089, "cod_rna_scaled": 2500, "letter_libsvm": 1200}

@@ -10,15 +10,15 @@ if TYPE_CHECKING:
     from svmcore.control import Progress as Progress
     from svmcore.errors import FitWarning as FitWarning
     from svmcore.errors import InputError as InputError
-    from svmcore.estimators import SVC as SVC
-    from svmcore.estimators import SVR as SVR
-    from svmcore.estimators import NuSVC as NuSVC
-    from svmcore.estimators import NuSVR as NuSVR
-    from svmcore.estimators import OneClassSVM as OneClassSVM
-    from svmcore.model import Model as Model
-    from svmcore.model import load as load
+    from svmcore.estimators.types import SVC as SVC
+    from svmcore.estimators.types import SVR as SVR
+    from svmcore.estimators.types import NuSVC as NuSVC
+    from svmcore.estimators.types import NuSVR as NuSVR
+    from svmcore.estimators.types import OneClassSVM as OneClassSVM
+    from svmcore.model.trained import Model as Model
+    from svmcore.model.trained import load as load
     from svmcore.spec import TrainSpec as TrainSpec
-    from svmcore.training import train as train
+    from svmcore.training.run import train as train
     from svmcore.warming import warm_up as warm_up
 
 _HOMES = {

@@ -14,9 +14,9 @@ from app.api.scoring import FromModel, Row, load
 from app.api.uploads import FORM, labelled_data
 from app.errors import Invalid
 from app.registry import LIVE
+from svmcore.model.support import SupportVectors
 from svmcore.report import Label, Metrics
 from svmcore.spec import Column, TrainSpec
-from svmcore.support import SupportVectors
 
 PAGE = 1000
 MAX_VERSIONS = 20

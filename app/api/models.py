@@ -16,7 +16,7 @@ from app.api.uploads import FORM, sent_file
 from app.errors import Damaged, Invalid, NotFound
 from app.registry import Event, ModelState, Version, check_name, unconverged_warnings
 from svmcore.model import Model
-from svmcore.modelfile import is_safetensors
+from svmcore.model.file import is_safetensors
 from svmcore.report import Report
 
 OCTETS = "application/octet-stream"

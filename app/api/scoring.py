@@ -16,8 +16,8 @@ from app.api.query import MODEL, VERSION, check_names
 from app.errors import Invalid
 from app.registry import LIVE, Loaded
 from svmcore.model import Output, Shape
+from svmcore.model.support import SparseRow
 from svmcore.report import Label
-from svmcore.support import SparseRow
 
 # Work of this cost takes under a millisecond. It stays on the event loop, as a thread would cost a good part of that.
 INLINE_COST = 40_000_000

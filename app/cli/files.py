@@ -66,7 +66,7 @@ def export(file: Destination, model: Name, version: Version = "live", url: Url =
 
 def write(path: Path, content: bytes) -> None:
     """A file is replaced in one step. A device or a pipe, such as /dev/stdout, is written to as it is."""
-    from svmcore.modelfile import write_whole
+    from svmcore.model.file import write_whole
 
     if path.exists() and not path.is_file():
         path.write_bytes(content)

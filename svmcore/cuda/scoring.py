@@ -8,18 +8,18 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Matrix, is_dense
 from svmcore.cuda.tiles import TILE_VALUES, Points, Tiles, on_gpu, upload
 from svmcore.kernels import Kernel
-from svmcore.multiclass import pair_scores
 
 _VECTORS = 4096  # in one tile
 
 
-class CudaScorer:
-    def __init__(self, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats) -> None:
-        self._intercept = intercept
+class CudaSums:
+    """Each class's sums against the other classes, or the one sum of a machine with a single score."""
+
+    def __init__(self, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats) -> None:
         self._across = max(1, min(_VECTORS, TILE_VALUES // vectors.shape[1]))
         self.rows_at_once = TILE_VALUES // max(self._across, vectors.shape[1], len(counts) * len(dual_coef))
         self._segments = (
-            [(0, int(counts.sum()))] if len(intercept) == 1 else list(pairwise([0, *counts.cumsum().tolist()]))
+            [(0, int(counts.sum()))] if len(dual_coef) == 1 else list(pairwise([0, *counts.cumsum().tolist()]))
         )
         with on_gpu():
             self._vectors, self._weights = upload(vectors), cupy.asarray(dual_coef)
@@ -45,4 +45,5 @@ class CudaScorer:
                         self._tiles.add_sums(A, B, self._weights[0, part], sums[segment, 0])
                     else:
                         sums[segment] += self._weights[:, part] @ self._tiles.matrix(A, B).T
-            return pair_scores(sums.reshape(-1, X.shape[0]).T.copy().get(), self._intercept)
+            result: Floats = sums.reshape(-1, X.shape[0]).T.copy().get()
+        return result

@@ -7,7 +7,7 @@ from svmcore.errors import InputError, ModelFileError
 from svmcore.interchange.from_libsvm import read_libsvm
 from svmcore.interchange.to_libsvm import Exported, export_libsvm
 from svmcore.model import Model, load
-from svmcore.modelfile import is_safetensors
+from svmcore.model.file import is_safetensors
 
 __all__ = ["Exported", "export_libsvm", "import_model"]
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from svmcore.arrays import Floats, as_dense, canonical
 from svmcore.errors import InputError, ModelFileError
-from svmcore.estimator_base import BaseSVM
+from svmcore.estimators.base import BaseSVM
 from svmcore.interchange.imported import foreign_kernel, foreign_machine, imported_model
 from svmcore.interchange.pipelines import encoder_of
 from svmcore.machine import Machine

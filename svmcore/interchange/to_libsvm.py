@@ -16,7 +16,7 @@ from svmcore.errors import InputError
 from svmcore.interchange.from_libsvm import TYPES
 from svmcore.interchange.imported import KERNELS
 from svmcore.model import Model
-from svmcore.modelfile import write_whole
+from svmcore.model.file import write_whole
 
 _NO_FORM = "this model has no LIBSVM form"
 

@@ -50,7 +50,7 @@ def test_what_trains_on_a_gpu_scores_the_same_on_a_cpu(gpu, kernel, classes, for
     X = form(random.normal(size=(40_000, 12)))
     model = SVC(kernel=kernel, device="cuda", decision_function_shape="ovo").fit(X[:9000], np.arange(9000) % classes)
     scores = model.decision_function(X)
-    assert "_cuda_scorer" in vars(model.machine_)
+    assert "_cuda_sums" in vars(model.machine_)
     assert scores == pytest.approx(pickle.loads(pickle.dumps(model)).decision_function(X), abs=1e-9)
 
 

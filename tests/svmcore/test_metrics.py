@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from svmcore.metrics import Answers, measure
+from svmcore.model.metrics import Answers, measure
 
 
 @pytest.mark.parametrize("k", [2, 4])

@@ -5,7 +5,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 from svmcore import InputError, train
-from svmcore.folds import assign_folds
+from svmcore.training.folds import assign_folds
 from tests.svmcore.test_training import blobs
 
 

@@ -6,7 +6,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from svmcore import train
-from svmcore.folds import assign_folds
+from svmcore.training.folds import assign_folds
 from tests.svmcore.test_training import blobs
 
 

@@ -3,7 +3,7 @@
 import math
 from itertools import product
 
-from svmcore.problem import Problem, Setting
+from svmcore.training.problem import Problem, Setting
 
 # Each runs from the most regularised value to the least. gamma and epsilon are multiples of their defaults.
 _AXES = {

@@ -22,12 +22,12 @@ from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.errors import InputError
 from svmcore.fitting import Fitter
-from svmcore.folds import FOLDS, assign_folds, run_each
-from svmcore.grid import Grid, flexibility
-from svmcore.problem import Problem, ran_out_of_time
 from svmcore.report import Candidate, Tuning
-from svmcore.scorers import metric_name, scorer
 from svmcore.spec import ProbabilityMetric
+from svmcore.training.folds import FOLDS, assign_folds, run_each
+from svmcore.training.grid import Grid, flexibility
+from svmcore.training.problem import Problem, ran_out_of_time
+from svmcore.training.scorers import metric_name, scorer
 
 _FINALISTS = 3
 _SMALLEST_SCREEN = 1500

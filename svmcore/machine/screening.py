@@ -16,8 +16,8 @@ from svmcore.kernels.jit import as_int, bound, compiled, inner
 from svmcore.kernels.layout import farthest, parts_of, split
 from svmcore.kernels.simd import aligned, fma, lanes, load, splat, total
 from svmcore.kernels.tiles import evaluate
-from svmcore.multiclass import pair_coefficients
-from svmcore.scoring import Packed
+from svmcore.machine.multiclass import pair_coefficients
+from svmcore.machine.scoring import Packed
 
 UNDECIDED = -2
 _ROUNDING = 2.0**-23  # twice float32's, which covers the terms of second order

@@ -11,7 +11,7 @@ from svmcore.params import SvmType
 from svmcore.report import Label
 
 if TYPE_CHECKING:
-    from svmcore.model import Model
+    from svmcore.model.trained import Model
 
 
 class SparseRow(BaseModel):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Matrix, is_dense, plain
 from svmcore.errors import InputError, ModelFileError
 from svmcore.kernels import parse_kernel
-from svmcore.machine import Certificate, Machine
+from svmcore.machine.fitted import Certificate, Machine
 from svmcore.params import CLASSIFIERS, SvmType
 
 MAX_FEATURES = 2**28

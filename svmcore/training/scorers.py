@@ -6,13 +6,13 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore import metrics
 from svmcore.arrays import Floats, Matrix
 from svmcore.errors import InputError
-from svmcore.folds import FOLDS
 from svmcore.machine import Machine
-from svmcore.problem import Problem
+from svmcore.model import metrics
 from svmcore.spec import ProbabilityMetric, TwoClassMetric
+from svmcore.training.folds import FOLDS
+from svmcore.training.problem import Problem
 
 Scorer = Callable[[Machine, Matrix, NDArray[Any], Floats], float]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices
-from svmcore.formulations import Formulation, formulate, interpret
+from svmcore.fitting.formulations import Formulation, formulate, interpret
 from svmcore.kernels.jit import compiled
 from svmcore.kernels.simd import aligned, lanes
 from svmcore.solver.problem import CONVERGED, UNFINISHED, Problem, examine, feasible

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
-from svmcore.distinct import Distinct
-from svmcore.machine import Certificate, Machine, linear_weights
-from svmcore.pairs import Solved
+from svmcore.fitting.distinct import Distinct
+from svmcore.fitting.pairs import Solved
+from svmcore.machine.fitted import Certificate, Machine, linear_weights
 from svmcore.params import Params
 from svmcore.solver.gram import Gram
 from svmcore.solver.linear import LinearGram

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices
 from svmcore.data import Encoder, Limits, Table, check_columns, labelled
 from svmcore.errors import InputError, LimitError
-from svmcore.metrics import check_sizes
+from svmcore.model.metrics import check_sizes
 from svmcore.params import CLASSIFIERS, SvmType
-from svmcore.problem import Problem
 from svmcore.report import Label
 from svmcore.spec import REGRESSORS, TrainSpec
+from svmcore.training.problem import Problem
 
 _SURELY_CLASSES = 10
 _SURELY_AMOUNTS = 100

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from svmcore import resources, threads
 from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
-from svmcore.formulations import FIGURES, Formulation, formulate, interpret
+from svmcore.fitting.formulations import FIGURES, Formulation, formulate, interpret
+from svmcore.fitting.small_pairs import SMALL_PAIR, SMALL_STEPS, last_guess, members_of, solve_small
 from svmcore.kernels.matrices import in_tasks
 from svmcore.params import Params
-from svmcore.small_pairs import SMALL_PAIR, SMALL_STEPS, last_guess, members_of, solve_small
 from svmcore.solver.audit import solve
 from svmcore.solver.cache import WORTH_CACHING, CachedGram
 from svmcore.solver.gram import Gram, TiledGram

@@ -10,15 +10,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore import modelfile
 from svmcore.arrays import Floats
 from svmcore.data import DEFAULT_LIMITS, Encoder, Limits
 from svmcore.errors import InputError, ModelFileError
-from svmcore.evaluation import evaluate
 from svmcore.machine import Machine
+from svmcore.model import file as modelfile
+from svmcore.model.evaluation import evaluate
+from svmcore.model.support import SupportVectors, support_page
 from svmcore.report import Label, Metrics, Report
 from svmcore.spec import TrainSpec
-from svmcore.support import SupportVectors, support_page
 
 Output = Literal["predict", "decision_function", "predict_proba"]
 Shape = Literal["ovr", "ovo"]

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from svmcore import calibration, cuda
+from svmcore import cuda
 from svmcore.arrays import Floats, Indices, Matrix, canonical, totals
-from svmcore.assembly import assemble
 from svmcore.control import Control
-from svmcore.distinct import Distinct
 from svmcore.errors import InputError
-from svmcore.machine import Machine
-from svmcore.multiclass import pairs_by_class
-from svmcore.pairs import Pairs, Solved
+from svmcore.fitting.assembly import assemble
+from svmcore.fitting.distinct import Distinct
+from svmcore.fitting.pairs import Pairs, Solved
+from svmcore.fitting.refusals import check_classes, check_outcomes
+from svmcore.machine import Machine, calibration
+from svmcore.machine.multiclass import pairs_by_class
 from svmcore.params import CLASSIFIERS, Params, check_weights
-from svmcore.refusals import check_classes, check_outcomes
 from svmcore.solver.gram import Gram, StoredGram, TiledGram
 from svmcore.solver.linear import LinearGram
 from svmcore.solver.problem import MAX_TIME

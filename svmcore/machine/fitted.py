@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore import calibration, threads
+from svmcore import threads
 from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
 from svmcore.errors import InputError
-from svmcore.finite import first_not_finite
 from svmcore.kernels import Kernel
 from svmcore.kernels.matrices import ONE_TASK, in_tasks
-from svmcore.multiclass import one_against_rest, pair_coefficients
+from svmcore.machine import calibration
+from svmcore.machine.finite import first_not_finite
+from svmcore.machine.multiclass import one_against_rest, pair_coefficients, pair_scores
+from svmcore.machine.scoring import KernelScorer, Packed, ProductScorer
+from svmcore.machine.screening import UNDECIDED, Screen
 from svmcore.params import CLASSIFIERS, SvmType
-from svmcore.scoring import KernelScorer, Packed, ProductScorer, Scorer
-from svmcore.screening import UNDECIDED, Screen
 
 if TYPE_CHECKING:
-    from svmcore.cuda.scoring import CudaScorer
+    from svmcore.cuda.scoring import CudaSums
 
 _GPU_WORK = 2e8  # multiply-adds, under which a batch is scored sooner on the CPU
 
@@ -126,13 +127,13 @@ class Machine:
         return p, (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        from svmcore.machine_parts import take_apart
+        from svmcore.machine.parts import take_apart
 
         return take_apart(self)
 
     @classmethod
     def from_parts(cls, meta: Any, arrays: dict[str, NDArray[Any]]) -> "Machine":
-        from svmcore.machine_parts import put_together
+        from svmcore.machine.parts import put_together
 
         return put_together(meta, arrays)
 
@@ -162,10 +163,10 @@ class Machine:
     def _answer(self, X: Matrix, finish: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
         """`finish` of the pair scores."""
         on_gpu = self.device == "cuda" and self._worth_a_gpu(X)
-        scorer = self._cuda_scorer if on_gpu else self._scorer
 
         def answer(rows: Matrix, first_row: int) -> NDArray[Any]:
-            return finish(_finite(scorer(rows), range(first_row, first_row + rows.shape[0])))
+            scores = pair_scores(self._cuda_sums(rows), plain(self.intercept)) if on_gpu else self._scorer(rows)
+            return finish(_finite(scores, range(first_row, first_row + rows.shape[0])))
 
         return self._in_parts(X, answer, on_gpu)
 
@@ -183,7 +184,7 @@ class Machine:
 
         if on_gpu:
             # On a few threads, so that one part's upload overlaps another's arithmetic.
-            step = self._cuda_scorer.rows_at_once
+            step = self._cuda_sums.rows_at_once
             threads.run(lambda number: work(slice(number * step, (number + 1) * step)), -(-count // step), 4)
         else:
             in_tasks(work, count, self.cost, None)
@@ -199,14 +200,14 @@ class Machine:
         return Screen.of(self.kernel, self.vectors, self.n_support, self.dual_coef, plain(self.intercept))
 
     @cached_property
-    def _cuda_scorer(self) -> "CudaScorer":
-        from svmcore.cuda.scoring import CudaScorer
+    def _cuda_sums(self) -> "CudaSums":
+        from svmcore.cuda.scoring import CudaSums
 
         assert self.kernel is not None
-        return CudaScorer(self.kernel, self.vectors, self.n_support, self.dual_coef, plain(self.intercept))
+        return CudaSums(self.kernel, self.vectors, self.n_support, self.dual_coef)
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> KernelScorer | ProductScorer:
         intercept = plain(self.intercept)
         if self.coef is not None:
             return ProductScorer(self.coef, intercept)

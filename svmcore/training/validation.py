@@ -4,12 +4,12 @@ import numpy as np
 
 from svmcore.arrays import Indices
 from svmcore.control import Control
-from svmcore.examples import Examples
-from svmcore.folds import FOLDS, assign_folds, run_each
-from svmcore.metrics import Answers, measure
-from svmcore.problem import Setting, ran_out_of_time
+from svmcore.model.metrics import Answers, measure
 from svmcore.report import Validation
-from svmcore.tuning import tune
+from svmcore.training.examples import Examples
+from svmcore.training.folds import FOLDS, assign_folds, run_each
+from svmcore.training.problem import Setting, ran_out_of_time
+from svmcore.training.tuning import tune
 
 FEWEST_ROWS = 20
 # Past these, one fold is a large enough sample. A search is repeated in every fold, so it switches sooner.

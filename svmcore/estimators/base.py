@@ -18,10 +18,10 @@ from svmcore import fitting
 from svmcore.arrays import Floats, Indices, Matrix, as_dense, canonical, is_dense
 from svmcore.control import Control, Progress
 from svmcore.errors import FitWarning, InputError
-from svmcore.finite import first_not_finite
 from svmcore.kernels import Kernel, default_gamma, parse_kernel
 from svmcore.kernels.algebra import check_parameter
 from svmcore.machine import Certificate, Machine
+from svmcore.machine.finite import first_not_finite
 from svmcore.params import CLASSIFIERS, Params, SvmType, check_number, check_weights, class_weights
 
 KernelOption: TypeAlias = str | Kernel | Callable[[Any, Any], Any]

@@ -1,6 +1,6 @@
 """A fitted machine's score for each pair of classes: through the tiles, or as one product where that is all it is."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,7 @@ from svmcore.kernels.jit import bound, compiled
 from svmcore.kernels.layout import Layout, Panel, parts_of, split
 from svmcore.kernels.matrices import padded
 from svmcore.kernels.tiles import evaluate, program_of
-from svmcore.multiclass import pair_scores
-
-
-class Scorer(Protocol):
-    nbytes: int
-
-    def __call__(self, X: Matrix) -> Floats: ...
+from svmcore.machine.multiclass import pair_scores
 
 
 class ProductScorer:

@@ -12,7 +12,7 @@ from svmcore.control import Control
 from svmcore.fitting import fit
 from svmcore.kernels import default_gamma, parse_kernel
 from svmcore.machine import Machine
-from svmcore.metrics import mean_and_deviation
+from svmcore.model.metrics import mean_and_deviation
 from svmcore.params import Params, SvmType, class_weights
 from svmcore.report import Label, Parameters
 from svmcore.spec import REGRESSORS, TrainSpec, applies

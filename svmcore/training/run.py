@@ -12,16 +12,16 @@ import numpy as np
 from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits, read_table
 from svmcore.errors import FitWarning, InputError
-from svmcore.examples import Examples, gather
-from svmcore.fingerprint import fingerprint
-from svmcore.grid import Grid
 from svmcore.machine import Machine
 from svmcore.model import Model
-from svmcore.problem import Problem, Setting
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
-from svmcore.tuning import tune
-from svmcore.validation import FEWEST_ROWS, OutOfTime, Splits, validate
+from svmcore.training.examples import Examples, gather
+from svmcore.training.fingerprint import fingerprint
+from svmcore.training.grid import Grid
+from svmcore.training.problem import Problem, Setting
+from svmcore.training.tuning import tune
+from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
 
 # The search's share of max_time. The final fit has more rows and no warm start, so it is planned for half the rest.
 _SEARCH_SHARE = 0.5

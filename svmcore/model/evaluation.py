@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from svmcore.arrays import Indices
 from svmcore.data import Limits, labelled
 from svmcore.errors import InputError
-from svmcore.metrics import Answers, check_sizes, measure
+from svmcore.model.metrics import Answers, check_sizes, measure
 from svmcore.report import Label, Metrics
 from svmcore.spec import REGRESSORS
 
 if TYPE_CHECKING:
-    from svmcore.model import Model
+    from svmcore.model.trained import Model
 
 
 def evaluate(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats, Indices
-from svmcore.calibration import MIN_ROWS
 from svmcore.errors import InputError
+from svmcore.machine.calibration import MIN_ROWS
 from svmcore.params import Params
 from svmcore.solver.problem import CONVERGED, MARGIN_FLOOR, MAX_ITER, NO_MARGIN, OVERFLOW, ROUNDING
 
