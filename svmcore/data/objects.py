@@ -38,7 +38,7 @@ def _unmasked(source: Any) -> Any:
     hidden = getattr(source, "mask", None) if isinstance(source, np.ndarray) else None
     if hidden is None or source.dtype.names or not hidden.any():
         return np.asarray(source)
-    return np.where(hidden, np.nan if source.dtype.kind == "f" else None, source.data)  # type: ignore[arg-type]
+    return np.where(hidden, np.nan if source.dtype.kind == "f" else None, source.data)
 
 
 def from_array(array: Any, limits: Limits) -> Table:
