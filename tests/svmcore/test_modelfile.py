@@ -8,8 +8,9 @@ import pytest
 import safetensors.numpy
 import scipy.sparse
 
-from svmcore import Model, load, modelfile, train
+from svmcore import Model, load, train
 from svmcore.errors import ModelFileError
+from svmcore.model import file as modelfile
 from tests.svmcore.test_training import blobs, column
 
 FIXTURES = Path(__file__).parent / "fixtures"

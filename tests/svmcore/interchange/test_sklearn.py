@@ -70,7 +70,7 @@ def assert_same(model, estimator, X):
         make_pipeline(RobustScaler(), make_pipeline(MaxAbsScaler(), svm.SVR())),
         GridSearchCV(make_pipeline(StandardScaler(with_std=False), svm.SVC()), {"svc__C": [1, 9]}, cv=2),
     ],
-    ids=repr,
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 @pytest.mark.parametrize("k", [2, 4])
 def test_an_import_gives_the_originals_scores_and_labels(estimator, k, carried):
@@ -161,7 +161,7 @@ def test_a_scaler_after_one_hot_columns(kernel, centred, carried):
         (svm.LinearSVC(), "LinearSVC"),
         (svm.SVC(kernel=np.inner), "a Python function"),
     ],
-    ids=repr,
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_carried_over_is_refused_by_name(estimator, message, carried):
     with pytest.raises(ModelFileError, match=message):
