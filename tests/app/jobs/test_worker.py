@@ -119,18 +119,24 @@ def test_a_child_that_hangs_is_stopped_at_the_time_limit(site):
 
 
 def test_three_crashes_fail_a_job_and_two_do_not(site):
-    def crash(job, times):
-        for attempt in range(1, times + 1):
-            child = site.workers[0].child()
-            child.suspend()
-            eventually(lambda: site.jobs.get(job.id).status == "running")
+    worker = site.workers[0]
+
+    def crash(times):
+        child = worker.child()
+        child.suspend()
+        job = site.submit("crashing")
+        eventually(lambda: site.jobs.get(job.id).status == "running")
+        # A child killed before it is given the job is replaced with no crash counted, so go by the log.
+        while sum(line.get("job") == job.id and line["level"] == "warning" for line in worker.lines()) < times:
             child.kill()
-            eventually(lambda n=attempt: site.workers[0].log.read_text().count(job.id) > n)
+            eventually(lambda old=child: worker.child() != old)
+            child = worker.child()
+            child.suspend()
+        child.resume()
         return site.ended(job)
 
     for times, status in ((3, "failed"), (2, "succeeded")):
-        site.workers[0].child().suspend()
-        job = crash(site.submit("crashing"), times)
+        job = crash(times)
         assert job.status == status
         assert times == 2 or "gave up after 3 crashes; the last time, the fitting process was killed" in job.error
     assert list(site.registry.state("crashing").versions) == [1]
