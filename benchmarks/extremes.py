@@ -57,7 +57,7 @@ def linear() -> Rows:
         "news20, 20 classes": (news, labels),
         "news20, even against odd classes": (news, labels % 2),
     }.items():
-        models = svmcore.SVC(kernel="linear"), sklearn.svm.LinearSVC(loss="hinge")
+        models = svmcore.SVC(kernel="linear", tol=1e-4), sklearn.svm.LinearSVC(loss="hinge", tol=1e-4)
         times = [median_seconds(partial(model.fit, X, y), budget=8) for model in models]
         objectives = [f"{_hinge_objective(model, X, y == 1):,.2f}" if len(set(y)) == 2 else "" for model in models]
         yield [name, *times, f"{times[1] / times[0]:.1f}x", *objectives]

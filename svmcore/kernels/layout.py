@@ -38,10 +38,6 @@ class Rows(NamedTuple):
     values: Reals
     norms: Reals
 
-    def astype(self, dtype: Any) -> "Rows":
-        dense, values, norms = (part.astype(dtype, copy=False) for part in (self.dense, self.values, self.norms))
-        return Rows(dense, self.bounds, self.columns, values, norms)
-
 
 class Panel(NamedTuple):
     """Rows turned on their side, one to a vector lane, with the rare entries listed by column."""
@@ -84,8 +80,7 @@ class Layout(NamedTuple):
         dense = (share >= _DENSE_SHARE) | (width <= _ALWAYS_DENSE)
         if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _ALWAYS_DENSE > 0.7 * width:
             dense[:] = True
-        gamma = max((factor.gamma or 0 for factor in kernel.factors if factor.name in ("rbf", "laplacian")), default=0)
-        reach = gamma * farthest(X, centre) if gamma else 0.0
+        gamma, reach = _steepest(kernel), _reach(X, kernel, centre)
         if reach > 1e3:
             dense[_largest_columns(X, centre, (1e3 / gamma) ** 0.5)] = True
         if centred and not is_dense(X) and rows and dense.any():
@@ -105,8 +100,18 @@ class Layout(NamedTuple):
         """What one kernel value costs, in dense columns."""
         return 20 + self.n_dense + self.entries * (4 if self.n_rare else 3)
 
-    def rows(self, X: Matrix) -> Rows:
-        return split(self, *parts_of(X), np.empty((X.shape[0], self.n_dense)))
+    def rows(self, X: Matrix, dtype: Any = np.float64) -> Rows:
+        """Rows that need no change are not copied."""
+        parts = parts_of(X)
+        same = dtype is np.float64 and is_dense(X) and self.n_dense == len(self.places) and not self.centre.any()
+        return split(self, *parts, parts[0] if same else np.empty((X.shape[0], self.n_dense), dtype))
+
+    def uncentred(self, X: Matrix, kernel: Kernel) -> "Layout":
+        """For float64 and a shift-invariant kernel: with no centre where none is needed, which saves a copy of `X`."""
+        if not is_dense(X) or self.n_dense < len(self.places):
+            return self
+        origin = np.zeros(len(self.places))
+        return self._replace(centre=origin, expanded=self.expanded and _reach(X, kernel, origin) <= _EXPAND_REACH)
 
     def panel(self, rows: Rows, members: Indices) -> Panel:
         """The rows `members` as a panel. A member of -1, like the padding at the end, is a row of zeros."""
@@ -118,6 +123,15 @@ def parts_of(X: Matrix) -> tuple[Floats, Indices, NDArray[np.int32]]:
     if is_dense(X):
         return plain(X), _NO_STARTS, _NO_INDICES
     return plain(X.data).reshape(1, -1), plain(X.indptr, np.intp), plain(X.indices, np.int32)
+
+
+def _steepest(kernel: Kernel) -> float:
+    return max((factor.gamma or 0 for factor in kernel.factors if factor.name in ("rbf", "laplacian")), default=0)
+
+
+def _reach(X: Matrix, kernel: Kernel, centre: Floats) -> float:
+    """gamma |x - centre|^2 for the farthest row, which is how much an expanded distance magnifies rounding."""
+    return gamma * farthest(X, centre) if (gamma := _steepest(kernel)) else 0.0
 
 
 def farthest(X: Matrix, centre: Floats) -> float:
@@ -184,7 +198,7 @@ def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Re
             Rows(dense, bounds, columns, values, norms),
             spare,
         )
-    else:
+    elif dense.ctypes.data != data.ctypes.data:
         for row in range(count):
             for column in range(n_dense):
                 dense[row, column] = data[row, column] - centre[column]

@@ -55,7 +55,6 @@ class Evaluator:
     """A kernel on rows of one layout."""
 
     def __init__(self, kernel: Kernel, layout: Layout) -> None:
-        self.layout = layout
         self.program = tiles.program_of(kernel)
         self.cost = layout.cost + 20 * (len(self.program) - 1)
 

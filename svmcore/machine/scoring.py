@@ -52,7 +52,7 @@ class Packed(NamedTuple):
         lanes = np.arange(counts.sum()) + np.repeat(np.cumsum(widths - counts) - (widths - counts), counts)
         members, weights = np.full(widths.sum(), -1), np.zeros((len(dual_coef), widths.sum()), dtype)
         members[lanes], weights[:, lanes] = np.arange(len(lanes)), dual_coef
-        panel = layout.panel(layout.rows(vectors).astype(dtype), members)
+        panel = layout.panel(layout.rows(vectors, dtype), members)
         return cls(layout, program_of(kernel), panel, weights, np.cumsum(widths) // padded(1, dtype), intercept)
 
     @property

@@ -38,7 +38,7 @@ class RowCache:
         if not len(missing):
             return slots
         source, data = self._source, self._source.rows(np.float32)
-        self._panel = self._panel or source.layout.panel(data, source.index)
+        self._panel = self._panel or source.panel(source.index, np.float32)
         free = np.argsort(self._used, kind="stable")[: len(missing)]
         dropped = self._owners[free]
         self.slots[dropped[dropped >= 0]] = self._owners[free] = -1
@@ -73,7 +73,7 @@ class CachedGram(Gram):
         in_tasks(lambda part: _gather(values, slots[part], rows, block[part]), len(rows), 100 * len(rows), control)
         if len(missing := np.flatnonzero(slots < 0)):
             data, index = source.rows(dtype), source.index[rows]
-            source.evaluator.fill(data, index[missing], source.layout.panel(data, index), block, missing, control)
+            source.evaluator.fill(data, index[missing], source.panel(index, dtype), block, missing, control)
         return block
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:

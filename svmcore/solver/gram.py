@@ -1,6 +1,7 @@
 """How the solver reaches the data: a block of the Gram matrix, and K(targets, sources) @ weights."""
 
 import copy
+import threading
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
-from svmcore.kernels.layout import Layout, Rows
+from svmcore.kernels.layout import Layout, Panel, Rows
 from svmcore.kernels.matrices import Evaluator, empty_matrix, padded
 from svmcore.solver.problem import Problem
 
@@ -49,19 +50,27 @@ class TiledGram(Gram):
     def __init__(self, X: Matrix, kernel: Kernel, centred: bool) -> None:
         self.layout = Layout.of(X, kernel, centred)
         self.evaluator = Evaluator(kernel, self.layout)
-        self._rows = {np.float64: self.layout.rows(X)}
+        exact = self.layout.uncentred(X, kernel) if kernel.is_shift_invariant else self.layout
+        self._X, self._layouts = X, {np.float32: self.layout, np.float64: exact}
+        self._rows: dict[Any, Rows] = {}
+        self._laying_out = threading.Lock()
         self.index = np.arange(X.shape[0])
-        self.diagonal = tiles.diagonal(self.evaluator.program, self._rows[np.float64])
+        self.diagonal = tiles.diagonal(self.evaluator.program, self.rows(np.float64))
         self.cost = self.evaluator.cost
 
     def rows(self, dtype: Any) -> Rows:
-        if dtype not in self._rows:
-            self._rows[dtype] = self._rows[np.float64].astype(dtype)
+        with self._laying_out:
+            if dtype not in self._rows:
+                self._rows[dtype] = self._layouts[dtype].rows(self._X, dtype)
         return self._rows[dtype]
+
+    def panel(self, members: Indices, dtype: Any) -> Panel:
+        """`members` are rows of the data, as in `index`."""
+        return self._layouts[dtype].panel(self.rows(dtype), members)
 
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
         data, index = self.rows(dtype), self.index[rows]
-        return self.evaluator.matrix(data, index, self.layout.panel(data, index), control)
+        return self.evaluator.matrix(data, index, self.panel(index, dtype), control)
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
         data, index = self.rows(dtype), self.index[targets]
@@ -69,7 +78,7 @@ class TiledGram(Gram):
         result = np.zeros(len(targets))
         for at in range(0, len(sources), step):
             members = self.index[sources[at : at + step]]
-            panel = self.layout.panel(data, members)
+            panel = self.panel(members, dtype)
             line = np.zeros((1, padded(len(members), dtype)), dtype)
             line[0, : len(members)] = weights[at : at + step]
             result += self.evaluator.sums(data, index, panel, line, np.array([len(panel.strips)]), control)[:, 0]

@@ -25,7 +25,7 @@ def symmetric_times(gram: TiledGram, targets: Indices, sources: Indices, weights
     def work(line: int) -> None:
         for start in starts[line :: len(lines)]:
             band = slice(start, min(start + _BAND, len(sources)))
-            panel = gram.layout.panel(rows, index[band])
+            panel = gram.panel(index[band], np.float64)
             for at in range(start, len(sources), _TILE_ROWS):
                 alone.pulse()
                 below = slice(at, at + _TILE_ROWS)
