@@ -21,7 +21,7 @@ from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.simd import aligned, lanes
 
 # Shares of filled rows at which the kinds cost about the same.
-_DENSE_SHARE, _COMMON_SHARE = 0.3, 0.04
+_DENSE_SHARE, _COMMON_SHARE = 0.3, 0.12
 _ALWAYS_DENSE, _ALWAYS_COMMON = 24, 512  # numbers of columns too small to be worth another kind
 _EXPAND_FROM, _EXPAND_REACH = 48, 30.0  # dense columns, and gamma |x|^2 of the farthest row
 _SAMPLE = 1024
