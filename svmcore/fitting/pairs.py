@@ -18,6 +18,7 @@ from svmcore.control import Control
 from svmcore.fitting.formulations import FIGURES, Formulation, formulate, interpret
 from svmcore.fitting.small_pairs import SMALL_PAIR, SMALL_STEPS, last_guess, members_of, solve_small
 from svmcore.kernels.matrices import in_tasks
+from svmcore.machine.multiclass import pairs_of
 from svmcore.params import Params
 from svmcore.solver.audit import solve
 from svmcore.solver.cache import WORTH_CACHING, CachedGram
@@ -42,7 +43,7 @@ class Pairs:
     def __init__(self, gram: Gram, starts: Indices, targets: Floats) -> None:
         self.gram, self._starts, self._targets = gram, starts, targets
         groups = len(starts) - 1
-        self.classes = np.array(list(itertools.combinations(range(groups), 2)) or [(0, 0)])
+        self.classes = np.array(pairs_of(groups) or [(0, 0)])
         self._last = np.zeros((2, max(1, groups - 1), len(targets)))
         self._caches: dict[int, CachedGram] = {}
         self._whole: Floats | None = None

@@ -74,18 +74,17 @@ class Evaluator:
         self.fill(rows, index, panel, matrix, np.arange(len(index)), control)
         return matrix
 
-    def sums(
-        self, rows: Rows, index: Indices, panel: Panel, weights: Reals, ends: Indices, control: Control | None = None
-    ) -> Floats:
-        """K(rows[index], segment) @ weights.T for each of the panel's segments, side by side."""
-        sums = np.zeros((len(index), len(ends) * len(weights)))
-        nothing = _NO_MATRIX[weights.dtype]
+    def times(self, rows: Rows, index: Indices, panel: Panel, weights: Floats, control: Control) -> Floats:
+        """K(rows[index], panel) @ weights"""
+        line = np.zeros((1, panel.norms.shape[1]), rows.dense.dtype)
+        line[0, : len(weights)] = weights
+        sums, ends, nothing = np.zeros((len(index), 1)), np.array([len(panel.strips)]), _NO_MATRIX[line.dtype]
 
         def work(part: slice) -> None:
-            tiles.evaluate(self.program, rows, index[part], panel, weights, ends, sums[part], nothing, _NO_INDEX)
+            tiles.evaluate(self.program, rows, index[part], panel, line, ends, sums[part], nothing, _NO_INDEX)
 
-        in_tasks(work, len(index), (self.cost + len(weights)) * weights.shape[1], control)
-        return sums
+        in_tasks(work, len(index), (self.cost + 1) * line.shape[1], control)
+        return sums[:, 0]
 
 
 def gram_matrix(kernel: Kernel, X: Any, Z: Any = None) -> Floats:

@@ -11,7 +11,7 @@ from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
 from svmcore.kernels.layout import Layout, Panel, Rows
-from svmcore.kernels.matrices import Evaluator, empty_matrix, padded
+from svmcore.kernels.matrices import Evaluator, empty_matrix
 from svmcore.solver.problem import Problem
 
 _PANEL_BYTES = 2**26
@@ -77,11 +77,8 @@ class TiledGram(Gram):
         step = max(1024, _PANEL_BYTES // (8 * (1 + self.layout.n_dense + self.layout.n_common)))
         result = np.zeros(len(targets))
         for at in range(0, len(sources), step):
-            members = self.index[sources[at : at + step]]
-            panel = self.panel(members, dtype)
-            line = np.zeros((1, padded(len(members), dtype)), dtype)
-            line[0, : len(members)] = weights[at : at + step]
-            result += self.evaluator.sums(data, index, panel, line, np.array([len(panel.strips)]), control)[:, 0]
+            panel = self.panel(self.index[sources[at : at + step]], dtype)
+            result += self.evaluator.times(data, index, panel, weights[at : at + step], control)
         return result
 
 
