@@ -32,10 +32,24 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn([str(message)])
-            _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
+            try:
+                _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
+            finally:
+                _flush_output()
+    except BrokenPipeError:
+        sys.exit(1)
     except (InputError, ServiceError, OSError, MemoryError, UnicodeEncodeError) as error:
         say(f"error: {_explain(error)}")
         sys.exit(1)
+
+
+def _flush_output() -> None:
+    """Left to the interpreter's exit, a failure would be a stray message and the status 120."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        raise
 
 
 def _trim_start_up(arguments: list[str]) -> None:
@@ -92,6 +106,6 @@ def _explain(error: Exception) -> str:
         return "out of memory: use fewer rows at a time, or a machine with more"
     if isinstance(error, UnicodeEncodeError):
         return f"{error.object!a:.80} cannot be written as {error.encoding}: set the terminal and the locale to UTF-8"
-    if isinstance(error, OSError) and error.errno and error.filename:
-        return f"{error.filename}: {os.strerror(error.errno).lower()}"
+    if isinstance(error, OSError) and error.errno:
+        return (f"{error.filename}: " if error.filename else "") + os.strerror(error.errno).lower()
     return str(error)

@@ -1,6 +1,5 @@
 """Using a stored version: scoring a file, measuring it on a labelled one, and writing its page."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,8 +54,9 @@ def predict(
     kept = {f"input_{name}" if name in columns else name: cells for name, cells in kept.items()}
     blocks = csv_blocks(kept | columns)
     if output is None:
-        sys.stdout.buffer.writelines(blocks)
-        sys.stdout.buffer.flush()
+        # Under PYTHONUNBUFFERED, sys.stdout.buffer drops in silence whatever one write could not place.
+        with open(1, "wb", closefd=False) as stream:
+            stream.writelines(blocks)
     else:
         write(output, b"".join(blocks))
 

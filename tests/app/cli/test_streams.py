@@ -1,0 +1,44 @@
+"""Where output goes: files that exist, descriptors, pipes and full disks."""
+
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+
+import svmcore
+from tests.servers import environment
+
+
+@pytest.fixture
+def stored(svmserve, fruit):
+    svmcore.train(fruit, target="kind", validation=False).save("fruit.safetensors")
+    svmserve("upload", "fruit.safetensors", "-m", "fruit")
+
+
+def spawn(*arguments, unbuffered="", **options):
+    command, env = [sys.executable, "-m", "app", *arguments], environment() | {"PYTHONUNBUFFERED": unbuffered}
+    return subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True, check=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unbuffered"), [(["predict", "fruit.csv"], "1"), (["predict", "fruit.csv"], ""), (["models"], "")]
+)
+def test_output_that_is_cut_short_is_an_error(stored, arguments, unbuffered):
+    with open("out", "wb") as out:
+        ended = spawn(
+            *arguments,
+            unbuffered=unbuffered,
+            stdout=out,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)),
+        )
+    assert (ended.returncode, ended.stderr) == (1, "error: file too large\n")
+
+
+def test_a_reader_that_has_left_gets_no_complaint(stored):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        ended = spawn("--version", stdout=pipe)
+    assert (ended.returncode, ended.stderr) == (1, "")
