@@ -34,7 +34,6 @@ class Plane:
         self._machine, self.sparse = model.machine, model.encoder.sparse
         vectors = self._machine.vectors
         self._origin = None if self.sparse else as_dense(vectors).mean(axis=0)
-        self._row_cost = self._machine.cost + 200 * len(self._machine.intercept)
         self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
         self._indices = [direction.index for direction in self.directions]
         self._center, self._scale = np.array([(one.center, one.scale) for one in self.directions]).T
@@ -42,7 +41,7 @@ class Plane:
     @property
     def steps(self) -> int:
         """The side of the largest grid that is quick to score."""
-        return int(np.clip(np.sqrt(_PICTURE_COST / self._row_cost), _FEWEST_STEPS, _MOST_STEPS))
+        return int(np.clip(np.sqrt(_PICTURE_COST / self._machine.cost), _FEWEST_STEPS, _MOST_STEPS))
 
     def support_vectors(self, most: int) -> tuple[Indices, Floats]:
         """Which support vectors to show, spread evenly over the classes' lists, and their shadows on the plane."""
@@ -59,7 +58,7 @@ class Plane:
     def _fields(self, indices: list[int], values: Floats) -> Floats:
         machine, k = self._machine, self._machine.n_classes
         first, second = np.triu_indices(k, 1)
-        step, parts = max(1, int(_BATCH_COST / self._row_cost)), []
+        step, parts = max(1, int(_BATCH_COST / machine.cost)), []
         for start in range(0, len(values), step):
             scores = machine.decision(self._rows(indices, values[start : start + step]), "ovo")
             if k > 2:

@@ -11,6 +11,7 @@ import svmcore
 from app.console import tables
 from app.console.boundary import boundary_chart
 from app.console.pages import report_page
+from app.console.plane import Plane
 from app.registry import Version
 
 RANDOM = np.random.default_rng(0)
@@ -28,6 +29,19 @@ def in_users_units(chart, pixels):
 def drawn(chart, kind):
     paths = " ".join(shape.path for shape in chart.shapes if shape.kind == kind)
     return in_users_units(chart, re.findall(r"([-\d.]+),([-\d.]+)", paths))
+
+
+def clusters(count, width=2):
+    """Three close rows for each of `count` classes."""
+    random = np.random.default_rng(1)
+    rows = np.repeat(random.normal(size=(count, width)), 3, axis=0) + 0.01 * random.normal(size=(3 * count, width))
+    return svmcore.train(rows, np.repeat(np.arange(count), 3), type="svc", validation=False)
+
+
+def page_of(model, origin=None):
+    file = "0" * 64 + "-00000000.safetensors"
+    version = Version(version=1, created=datetime.now(UTC), file=file, size=1, type="svc", converged=True)
+    return report_page("model", version, {}, model, origin)
 
 
 def test_the_textbook_boundary_margins_and_support_vectors_are_where_the_theory_puts_them():
@@ -89,8 +103,12 @@ def test_the_confusion_matrix_has_true_labels_down_and_the_heat_map_marks_the_ch
     ],
 )
 def test_every_kind_of_model_gets_its_pictures(source, y, options, pictures):
-    file = "0" * 64 + "-00000000.safetensors"
-    version = Version(version=1, created=datetime.now(UTC), file=file, size=1, type="svc", converged=True)
-    page = report_page("model", version, {}, svmcore.train(source, y, **options), None)
+    page = page_of(svmcore.train(source, y, **options))
     assert set(re.findall(r'<figure id="(\w+)"', page)) == pictures
     assert not re.search(r"\b(nan|inf|None)\b", page)
+
+
+def test_the_grid_is_as_fine_as_the_machines_own_cost_allows(monkeypatch):
+    model = clusters(30)
+    monkeypatch.setattr("app.console.plane._PICTURE_COST", 50**2 * model.machine.cost)
+    assert Plane(model).steps == 50
