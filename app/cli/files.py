@@ -1,5 +1,6 @@
 """Model files into and out of the registry: our own, LIBSVM's and scikit-learn's."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -65,10 +66,18 @@ def export(file: Destination, model: Name, version: Version = "live", url: Url =
 
 
 def write(path: Path, content: bytes) -> None:
-    """A file is replaced in one step. A device or a pipe, such as /dev/stdout, is written to as it is."""
+    """A file is replaced in one step. A device, a pipe or a descriptor such as /dev/stdout is written to as it is."""
     from svmcore.model.file import write_whole
 
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)
+    if (stream := _stream(path)) is not None:
+        with open(stream, "wb", closefd=stream is path) as file:
+            file.write(content)
     else:
         write_whole(path.resolve(), content)
+
+
+def _stream(path: Path) -> Path | int | None:
+    """What to open in place of replacing `path`. A descriptor may stand for a file that the shell appends to."""
+    if named := re.fullmatch(r"/dev/stdout|/dev/stderr|/(?:dev|proc/self)/fd/([0-9]{1,9})", str(path)):
+        return int(named[1] or (1 if path.name == "stdout" else 2))
+    return path if path.exists() and not path.is_file() else None

@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +43,12 @@ def test_a_reader_that_has_left_gets_no_complaint(stored):
     with open(writing, "wb") as pipe:
         ended = spawn("--version", stdout=pipe)
     assert (ended.returncode, ended.stderr) == (1, "")
+
+
+def test_a_redirected_descriptor_is_written_to_and_its_file_is_not_replaced(svmserve, stored, fruit):
+    expected = "earlier\n" + svmserve("predict", fruit).out * 2
+    Path("log").write_text("earlier\n")
+    with open("log", "ab") as log:
+        svmserve("predict", fruit, "-o", f"/dev/fd/{log.fileno()}")
+        spawn("predict", fruit, "-o", "/dev/stdout", stdout=log)
+    assert Path("log").read_text() == expected
