@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,6 +10,7 @@ from typer import Argument, Option
 from app.cli.places import Name, Promote, Url, Version, place
 from app.cli.terminal import say, warn
 from app.cli.versions import announce
+from app.errors import Invalid
 
 Destination = Annotated[Path, Argument(dir_okay=False, help="The file to write.")]
 
@@ -58,11 +60,19 @@ def export(file: Destination, model: Name, version: Version = "live", url: Url =
     """Write a version as a LIBSVM model file, for svm-predict."""
     from svmcore.interchange import export_libsvm
 
-    with place(url) as where:
-        exported = export_libsvm(where.download(model, version), file)
-    say(f"wrote {exported.model_file}" + (f" and {exported.range_file}" if exported.range_file else ""))
-    for note in exported.notes:
-        say(note)
+    ranges = Path(f"{file}.range")
+    with place(url) as where, TemporaryDirectory(prefix="svmserve-") as folder:
+        draft = export_libsvm(where.download(model, version), Path(folder, "model"))
+        if draft.range_file:
+            if _stream(file) is not None:
+                raise Invalid(f"this model needs a range file beside it, and {file} is no file: give a file's name")
+            write(ranges, draft.range_file.read_bytes())
+        elif ranges.exists():
+            warn([f"{ranges} is not for this model, whose rows need no scaling: remove it"])
+        write(file, draft.model_file.read_bytes())
+    say(f"wrote {file}" + (f" and {ranges}" if draft.range_file else ""))
+    for note in draft.notes:
+        say(note.replace(str(draft.model_file), str(file)))
 
 
 def write(path: Path, content: bytes) -> None:

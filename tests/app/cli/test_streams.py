@@ -52,3 +52,19 @@ def test_a_redirected_descriptor_is_written_to_and_its_file_is_not_replaced(svms
         svmserve("predict", fruit, "-o", f"/dev/fd/{log.fileno()}")
         spawn("predict", fruit, "-o", "/dev/stdout", stdout=log)
     assert Path("log").read_text() == expected
+
+
+def test_export_follows_a_link_and_does_not_replace_a_pipe(svmserve, stored):
+    Path("link").symlink_to("real")
+    assert "svm-scale -r link.range " in svmserve("export", "link", "-m", "fruit").err
+    assert Path("link").is_symlink()
+    assert Path("real").read_text().startswith("svm_type c_svc")
+
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert "needs a range file" in svmserve("export", "pipe", "-m", "fruit", status=1).err
+        Path("xy.csv").write_text("x,y\n1,a\n5,b\n")
+        svmserve("train", "xy.csv", "-m", "line", "--target", "y", "--no-scale")
+        svmserve("export", "pipe", "-m", "line")
+        assert pipe.read().startswith(b"svm_type c_svc")
+    assert "link.range is not for this model" in svmserve("export", "link", "-m", "line").err
