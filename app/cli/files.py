@@ -1,5 +1,6 @@
 """Model files into and out of the registry: our own, LIBSVM's and scikit-learn's."""
 
+import os
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -82,6 +83,13 @@ def write(path: Path, content: bytes) -> None:
     if (stream := _stream(path)) is not None:
         with open(stream, "wb", closefd=stream is path) as file:
             file.write(content)
+    elif path.exists():
+        # The new file has the old one's permissions from its first byte: it may hold training rows.
+        usual = os.umask(~path.stat().st_mode & 0o777)
+        try:
+            write_whole(path.resolve(), content)
+        finally:
+            os.umask(usual)
     else:
         write_whole(path.resolve(), content)
 

@@ -68,3 +68,11 @@ def test_export_follows_a_link_and_does_not_replace_a_pipe(svmserve, stored):
         svmserve("export", "pipe", "-m", "line")
         assert pipe.read().startswith(b"svm_type c_svc")
     assert "link.range is not for this model" in svmserve("export", "link", "-m", "line").err
+
+
+@pytest.mark.parametrize("command", [["predict", "fruit.csv", "-o"], ["download"], ["export"]])
+def test_a_private_file_stays_private_when_it_is_replaced(svmserve, stored, command):
+    (private := Path("private")).touch(0o600)
+    svmserve(*command, private, "-m", "fruit")
+    assert private.stat().st_size
+    assert private.stat().st_mode & 0o777 == 0o600
