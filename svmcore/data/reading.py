@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import re
 import zlib
@@ -23,7 +24,7 @@ from svmcore.errors import InputError
 _NPY, _PARQUET, _WORKBOOKS = b"\x93NUMPY", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:(?:```|#|//).*\n)?(?:\{\s*"|\[\s*[\[{"\d.-])')
 _ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
-# Beside numbers these look like noise to the detector, which would take them for letters of another script.
+# Beside numbers these look like noise to the detector, which would refuse them or see another script in them.
 _WESTERN_SIGNS = bytes(range(1, 128)) + "£€°".encode("cp1252")
 _PEEK_BYTES = 1 << 20
 _PEEK_ROWS = 1000
@@ -146,8 +147,8 @@ def _as_utf8(data: bytes) -> bytes:
     if b"\0" in data[:4] or not (data.isascii() or _is_utf8(data)):
         from charset_normalizer import from_bytes
 
-        encodings = _ENCODINGS if data.translate(None, _WESTERN_SIGNS) else ["cp1252"]
-        readings = from_bytes(data, cp_isolation=encodings, threshold=0.5, preemptive_behaviour=False)
+        encodings, most_noise = (_ENCODINGS, 0.5) if data.translate(None, _WESTERN_SIGNS) else (["cp1252"], math.inf)
+        readings = from_bytes(data, cp_isolation=encodings, threshold=most_noise, preemptive_behaviour=False)
         if not readings:
             raise InputError("the file is neither text nor a format that is read: save it as CSV in UTF-8")
         data = min(

@@ -202,3 +202,10 @@ def test_a_frame_with_numbered_columns_is_matched_by_those_numbers():
 def test_repetitive_cells_keep_their_letters(cells, encoding):
     content = "город;цена\n" * (encoding == "cp1251") + "".join(f"{cell};5\n" for cell in cells * 30)
     assert read_table(content.encode(encoding), header=encoding == "cp1251").cells(0) == cells * 30
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("cell", ["5.20€", "€5", "£5", "5°"])
+def test_a_file_dense_with_signs_is_text(cell, encoding):
+    content = "a;b\n" + f"{cell};5\n" * 60
+    assert read_table(content.encode(encoding), header=True).cells(0) == [cell] * 60
