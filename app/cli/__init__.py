@@ -36,6 +36,8 @@ def main(arguments: list[str] | None = None) -> None:
                 _application(arguments[0] if arguments else "")(arguments, prog_name="svmserve")
             finally:
                 _flush_output()
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         sys.exit(1)
     except (InputError, ServiceError, OSError, MemoryError, UnicodeEncodeError) as error:

@@ -251,3 +251,14 @@ def test_a_running_server_picks_up_an_offline_version(svmserve, fruit, tmp_path)
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+def test_ctrl_c_while_a_command_is_imported_is_no_traceback(svmserve, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("app.cli.import_module", interrupt)
+    try:
+        assert svmserve("train", status=130).err == ""
+    except KeyboardInterrupt:
+        pytest.fail("the interrupt was not caught")
