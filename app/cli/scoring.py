@@ -51,14 +51,24 @@ def predict(
     if any(len(cells) != len(columns["prediction"]) for cells in kept.values()):
         raise Invalid("the server read the file's first row differently: add --header or --no-header")
     warn(first.warnings)
-    kept = {f"input_{name}" if name in columns else name: cells for name, cells in kept.items()}
-    blocks = csv_blocks(kept | columns)
+    blocks = csv_blocks(_beside(kept, columns))
     if output is None:
         # Under PYTHONUNBUFFERED, sys.stdout.buffer drops in silence whatever one write could not place.
         with open(1, "wb", closefd=False) as stream:
             stream.writelines(blocks)
     else:
         write(output, b"".join(blocks))
+
+
+def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:
+    """The input's columns, under names that no other column has, and then the answers."""
+    columns: dict[str, Any] = {}
+    for name, cells in kept.items():
+        free = name
+        while free in answers or free in columns or (free != name and free in kept):
+            free = f"input_{free}"
+        columns[free] = cells
+    return columns | answers
 
 
 def _by_class(prefix: str, answers: "Answers") -> dict[str, Any]:

@@ -262,3 +262,10 @@ def test_ctrl_c_while_a_command_is_imported_is_no_traceback(svmserve, monkeypatc
         assert svmserve("train", status=130).err == ""
     except KeyboardInterrupt:
         pytest.fail("the interrupt was not caught")
+
+
+def test_kept_columns_never_displace_each_other(svmserve, fruit):
+    svmserve("train", fruit, *FRUIT)
+    file = write("input_prediction,prediction,weight,width\nfirst,second,8,1.5\n")
+    scored = svmserve("predict", file, "--keep", "input_prediction", "--keep", "prediction")
+    assert scored.out == "input_prediction,input_input_prediction,prediction\nfirst,second,pear\n"
