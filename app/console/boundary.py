@@ -49,7 +49,7 @@ def _regions(model: Model, plane: Plane, x: Axis, y: Axis) -> Chart:
 
     chart = Chart(x, y)
     xs, ys = np.meshgrid(np.linspace(x.low, x.high, plane.steps), np.linspace(y.low, y.high, plane.steps))
-    fields = plane.fields(np.column_stack([xs.ravel(), ys.ravel()]))
+    fields = (plane.regions if model.classes else plane.fields)(np.column_stack([xs.ravel(), ys.ravel()]))
 
     def contours(values: Floats) -> Any:
         return contour_generator(xs, ys, values.reshape(xs.shape), line_type="Separate", fill_type="OuterOffset")

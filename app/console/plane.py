@@ -1,12 +1,14 @@
 """A flat slice through a model's feature space, along the one or two features that move its scores most."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from svmcore.arrays import Floats, Indices, as_dense
+from svmcore.arrays import Floats, Indices, Matrix, as_dense
 from svmcore.data import Encoder, Numeric, Sparse
+from svmcore.machine.multiclass import pairs_by_class
 from svmcore.model import Model
 
 # In multiply-adds. A whole picture is a fraction of a second, and a batch is too small to be spread over the cores.
@@ -31,7 +33,7 @@ class Plane:
     """The other features stay at the support vectors' mean, which is near the boundary; in sparse rows, at zero."""
 
     def __init__(self, model: Model) -> None:
-        self._machine, self.sparse = model.machine, model.encoder.sparse
+        self._machine, self.sparse = replace(model.machine, platt=None), model.encoder.sparse
         vectors = self._machine.vectors
         self._origin = None if self.sparse else as_dense(vectors).mean(axis=0)
         self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
@@ -53,23 +55,34 @@ class Plane:
 
     def fields(self, points: Floats) -> Floats:
         """At each point: for a classifier, each class's least score against another; else the model's one score."""
-        return self._fields(self._indices, (points - self._center) / self._scale)
+        return self._along(self._indices, (points - self._center) / self._scale, self._fields)
 
-    def _fields(self, indices: list[int], values: Floats) -> Floats:
-        machine, k = self._machine, self._machine.n_classes
-        first, second = np.triu_indices(k, 1)
-        step, parts = max(1, int(_BATCH_COST / machine.cost)), []
-        for start in range(0, len(values), step):
-            scores = machine.decision(self._rows(indices, values[start : start + step]), "ovo")
-            if k > 2:
-                duels = np.full((len(scores), k, k), np.inf)
-                duels[:, first, second], duels[:, second, first] = scores, -scores
-                parts.append(duels.min(axis=2))
-            else:
-                parts.append(np.column_stack([-scores, scores] if k else [scores]))
-        return np.concatenate(parts)
+    def regions(self, points: Floats) -> Floats:
+        """At each point, for each class: positive where the scores choose that class, and over 1 past its margins."""
+        return self._along(self._indices, (points - self._center) / self._scale, self._regions)
 
-    def _rows(self, indices: list[int], values: Floats) -> "Floats | sparse.csr_matrix":
+    def _along(self, indices: list[int], values: Floats, measure: Callable[[Matrix], Floats]) -> Floats:
+        step = max(1, int(_BATCH_COST / self._machine.cost))
+        batches = (self._rows(indices, values[start : start + step]) for start in range(0, len(values), step))
+        return np.concatenate([measure(rows) for rows in batches])
+
+    def _fields(self, rows: Matrix) -> Floats:
+        scores, k = self._machine.decision(rows, "ovo"), self._machine.n_classes
+        if k <= 2:
+            return np.column_stack([-scores, scores] if k else [scores])
+        # A pair's score favours its first class.
+        signs = np.where(np.arange(k - 1) >= np.arange(k)[:, None], 1.0, -1.0)
+        least: Floats = (scores.take(pairs_by_class(k), axis=1) * signs).min(axis=2)
+        return least
+
+    def _regions(self, rows: Matrix) -> Floats:
+        chosen = self._machine.predict(rows)[:, None]
+        lead = np.take_along_axis(self._fields(rows), chosen, axis=1)
+        # Where no class beats all the others, the votes still choose one, which is inside its margins there.
+        lead = np.where(lead < 0, np.minimum(-lead, 0.5), lead)
+        return np.where(chosen == np.arange(self._machine.n_classes), lead, -lead)
+
+    def _rows(self, indices: list[int], values: Floats) -> Matrix:
         if self._origin is not None:
             rows = np.tile(self._origin, (len(values), 1))
             rows[:, indices] = values
@@ -90,7 +103,8 @@ class Plane:
         influence = []
         for index, column in zip(candidates.tolist(), columns.T, strict=True):
             low, high = (column.min(), column.max()) if self.sparse else np.quantile(column, [0.05, 0.95])
-            influence.append(np.ptp(self._fields([index], (low + (high - low) * _PROBES)[:, None]), axis=0).sum())
+            fields = self._along([index], (low + (high - low) * _PROBES)[:, None], self._fields)
+            influence.append(np.ptp(fields, axis=0).sum())
         return sorted(candidates[np.argsort(-np.array(influence), kind="stable")[:2]].tolist())
 
 

@@ -1,6 +1,7 @@
 """The pictures' geometry, on models whose boundaries are known."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 import svmcore
 from app.console import tables
 from app.console.boundary import boundary_chart
+from app.console.charts import colour
 from app.console.pages import report_page
 from app.console.plane import Plane
 from app.registry import Version
@@ -29,6 +31,16 @@ def in_users_units(chart, pixels):
 def drawn(chart, kind):
     paths = " ".join(shape.path for shape in chart.shapes if shape.kind == kind)
     return in_users_units(chart, re.findall(r"([-\d.]+),([-\d.]+)", paths))
+
+
+def covers(chart, shape, point):
+    """Whether a ray from the point crosses the shape's outline an odd number of times."""
+    crossings = 0
+    for ring in shape.path.split("M")[1:]:
+        x, y = (in_users_units(chart, re.findall(r"([-\d.]+),([-\d.]+)", ring)) - point).T
+        (at,) = np.nonzero((y[:-1] > 0) != (y[1:] > 0))
+        crossings += (x[at] - y[at] * (x[at + 1] - x[at]) / (y[at + 1] - y[at]) > 0).sum()
+    return crossings % 2 == 1
 
 
 def clusters(count, width=2):
@@ -112,3 +124,13 @@ def test_the_grid_is_as_fine_as_the_machines_own_cost_allows(monkeypatch):
     model = clusters(30)
     monkeypatch.setattr("app.console.plane._PICTURE_COST", 50**2 * model.machine.cost)
     assert Plane(model).steps == 50
+
+
+@pytest.mark.parametrize(("rule", "label"), [("top_score", 2), ("votes", 0)])
+def test_where_the_votes_tie_the_colour_is_that_of_the_answer(rule, label):
+    model = svmcore.train([[0, 0], [4, 0], [1, 3], [5, 4]], [0, 1, 2, 2], kernel="linear", C=100, scale=False)
+    model = svmcore.Model(model.spec, model.report, model.encoder, replace(model.machine, label_rule=rule))
+    tie = [1.9, 1.3]
+    assert model.decision_function([tie]).round().tolist() == [[1, 1, 1]]
+    chart = boundary_chart(model)
+    assert [one.colour for one in chart.shapes if one.kind == "area" and covers(chart, one, tie)] == [colour(label)]
