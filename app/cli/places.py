@@ -22,7 +22,11 @@ Name = Annotated[str, Option("--model", "-m", metavar="NAME", help="The model's 
 NameOrDefault = Annotated[
     str | None,
     Option(
-        "--model", "-m", metavar="NAME", help="The model's name (default: SVMSERVE_DEFAULT_MODEL, or the only one)."
+        "--model",
+        "-m",
+        metavar="NAME",
+        envvar="SVMSERVE_DEFAULT_MODEL",
+        help="The model's name (default: the only one).",
     ),
 ]
 Version = Annotated[str, Option("--version", "-v", metavar="VERSION", help="A number, an alias, or latest.")]

@@ -269,3 +269,12 @@ def test_kept_columns_never_displace_each_other(svmserve, fruit):
     file = write("input_prediction,prediction,weight,width\nfirst,second,8,1.5\n")
     scored = svmserve("predict", file, "--keep", "input_prediction", "--keep", "prediction")
     assert scored.out == "input_prediction,input_input_prediction,prediction\nfirst,second,pear\n"
+
+
+def test_the_default_model_is_the_one_that_the_command_is_told(anywhere, fruit, monkeypatch):
+    svmcore.train(fruit, target="kind", validation=False).save("fruit.safetensors")
+    anywhere("upload", "fruit.safetensors", "-m", "fruit")
+    monkeypatch.setenv("SVMSERVE_DEFAULT_MODEL", "other")
+    for command in ("predict", "evaluate"):
+        assert 'no model "other"' in anywhere(command, fruit, status=1).err
+        anywhere(command, fruit, "-m", "fruit")
