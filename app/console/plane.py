@@ -16,6 +16,8 @@ _PICTURE_COST = 4e9
 _BATCH_COST = 1e7
 _FEWEST_STEPS, _MOST_STEPS = 16, 90
 _CANDIDATES = 40
+# Amounts make better axes than the 0 and 1 of a category, unless they matter far less.
+_AMOUNT_BONUS = 3
 _PROBES = np.linspace(0, 1, 5)
 
 
@@ -94,17 +96,18 @@ class Plane:
         machine = self._machine
         if machine.n_features <= 2:
             return list(range(machine.n_features))
-        # Amounts make better axes than the 0 and 1 of a category.
-        amounts = [np.arange(at, at + one.width) for one, at in encoder.placed if isinstance(one, Numeric)]
-        candidates = np.concatenate(amounts) if sum(map(len, amounts)) >= 2 else np.arange(machine.n_features)
-        slope = np.abs(machine.vectors.T @ machine.dual_coef[0])
-        candidates = candidates[np.argsort(-slope[candidates], kind="stable")[:_CANDIDATES]]
+        is_amount = np.zeros(machine.n_features, bool)
+        for one, at in encoder.placed:
+            is_amount[at : at + one.width] = isinstance(one, Numeric)
+        ranked = np.argsort(-np.abs(machine.vectors.T @ machine.dual_coef[0]), kind="stable")
+        most = min(_CANDIDATES, self.steps**2 // (10 * len(_PROBES)))
+        candidates = np.concatenate([ranked[is_amount[ranked]][:most], ranked[~is_amount[ranked]][:most]])
         columns = as_dense(machine.vectors[:, candidates])
         influence = []
         for index, column in zip(candidates.tolist(), columns.T, strict=True):
             low, high = (column.min(), column.max()) if self.sparse else np.quantile(column, [0.05, 0.95])
             fields = self._along([index], (low + (high - low) * _PROBES)[:, None], self._fields)
-            influence.append(np.ptp(fields, axis=0).sum())
+            influence.append(np.ptp(fields, axis=0).sum() * (_AMOUNT_BONUS if is_amount[index] else 1))
         return sorted(candidates[np.argsort(-np.array(influence), kind="stable")[:2]].tolist())
 
 

@@ -15,6 +15,7 @@ from app.console.charts import colour
 from app.console.pages import report_page
 from app.console.plane import Plane
 from app.registry import Version
+from svmcore.machine import Machine
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(120, 5))
@@ -134,3 +135,17 @@ def test_where_the_votes_tie_the_colour_is_that_of_the_answer(rule, label):
     assert model.decision_function([tie]).round().tolist() == [[1, 1, 1]]
     chart = boundary_chart(model)
     assert [one.colour for one in chart.shapes if one.kind == "area" and covers(chart, one, tie)] == [colour(label)]
+
+
+def test_a_category_that_decides_the_label_is_an_axis_before_amounts_that_do_not():
+    rows = [{"c": "abc"[i % 3], "d": d, "e": e} for i, (d, e) in enumerate(X[:, :2].tolist())]
+    chart = boundary_chart(svmcore.train(rows, [row["c"] == "a" for row in rows], validation=False))
+    assert "c=a" in (chart.x.title, chart.y.title)
+
+
+def test_choosing_the_axes_of_a_costly_model_takes_less_than_drawing_it(monkeypatch):
+    model, scored = clusters(3, width=50), []
+    monkeypatch.setattr("app.console.plane._PICTURE_COST", model.machine.cost)
+    decision = Machine.decision
+    monkeypatch.setattr(Machine, "decision", lambda self, X, shape: scored.append(len(X)) or decision(self, X, shape))
+    assert Plane(model).steps ** 2 / 4 > sum(scored) > 0
