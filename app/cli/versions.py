@@ -4,7 +4,7 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, confirm
+from typer import BadParameter, Option, confirm
 
 from app.cli.places import Name, Url, Version, place
 from app.cli.terminal import print_table, warn
@@ -81,7 +81,7 @@ def delete(
 ) -> None:
     """Delete a version that no alias points at, or a whole model."""
     if everything == (version is not None):
-        raise Invalid("say what to delete: either --version VERSION or --all")
+        raise BadParameter("say what to delete: either --version VERSION or --all")
     with place(url) as where:
         if version is not None:
             where.delete_version(model, version)

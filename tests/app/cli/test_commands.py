@@ -112,7 +112,9 @@ def test_versions_are_compared_promoted_rolled_back_and_deleted(anywhere, fruit)
     anywhere("delete", "-m", "fruit", "-v", 2)
     assert "no version" in anywhere("predict", fruit, "-v", 2, status=1).err
 
-    for careless in ([], ["--all"], ["-v", ".."], ["-v", ""], ["-v", "../.."]):
+    for senseless in ([], ["--all", "--yes", "-v", 1]):
+        anywhere("delete", "-m", "fruit", *senseless, status=2)
+    for careless in (["--all"], ["-v", ".."], ["-v", ""], ["-v", "../.."]):
         anywhere("delete", "-m", "fruit", *careless, status=1)
     assert aliases(anywhere) == {"live": 1}
     anywhere("delete", "-m", "fruit", "--all", "--yes")
