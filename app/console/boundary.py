@@ -109,7 +109,7 @@ def _class_keys(model: Model, first: list[int], kind: str) -> list[Key]:
 
 def _caption(model: Model, plane: Plane, shown: int) -> str:
     report, sentences = model.report, []
-    if (others := report.n_features - len(plane.directions)) > 0:
+    if (others := plane.n_features - len(plane.directions)) > 0:
         held = "zero" if plane.sparse else "the support vectors' mean"
         sentences.append(
             f"A slice along two of the most influential features, with the other {others:,} held at {held}. "

@@ -8,6 +8,8 @@ from scipy import sparse
 
 from svmcore.arrays import Floats, Indices, Matrix, as_dense
 from svmcore.data import Encoder, Numeric, Sparse
+from svmcore.data.categories import Category
+from svmcore.data.dates import Date
 from svmcore.machine.multiclass import pairs_by_class
 from svmcore.model import Model
 
@@ -19,6 +21,7 @@ _CANDIDATES = 40
 # Amounts make better axes than the 0 and 1 of a category, unless they matter far less.
 _AMOUNT_BONUS = 3
 _PROBES = np.linspace(0, 1, 5)
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Plane:
         self._machine, self.sparse = replace(model.machine, platt=None), model.encoder.sparse
         vectors = self._machine.vectors
         self._origin = None if self.sparse else as_dense(vectors).mean(axis=0)
+        # An imported LIBSVM model's last feature stands for those that it has never seen, and is none of the user's.
+        self.n_features = sum(one.size if isinstance(one, Sparse) else one.width for one in model.encoder.features)
         self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
         self._indices = [direction.index for direction in self.directions]
         self._center, self._scale = np.array([(one.center, one.scale) for one in self.directions]).T
@@ -50,9 +55,11 @@ class Plane:
     def support_vectors(self, most: int) -> tuple[Indices, Floats]:
         """Which support vectors to show, spread evenly over the classes' lists, and their shadows on the plane."""
         vectors = self._machine.vectors
-        shown = np.unique(np.linspace(0, vectors.shape[0] - 1, most).round().astype(np.intp))
-        if self.sparse and len(own := np.flatnonzero(as_dense(vectors[:, self._indices]).any(axis=1))):
-            shown = own[np.unique(np.linspace(0, len(own) - 1, most).round().astype(np.intp))]
+        shown = np.arange(vectors.shape[0])
+        # Sparse rows that have neither feature of a slice would all pile up at its origin.
+        if self.sparse and self.n_features > 2 and (own := as_dense(vectors[:, self._indices]).any(axis=1)).any():
+            shown = shown[own]
+        shown = shown[np.unique(np.linspace(0, len(shown) - 1, most).round().astype(np.intp))]
         return shown, as_dense(vectors[shown][:, self._indices]) * self._scale + self._center
 
     def fields(self, points: Floats) -> Floats:
@@ -94,12 +101,12 @@ class Plane:
 
     def _strongest(self, encoder: Encoder) -> list[int]:
         machine = self._machine
-        if machine.n_features <= 2:
-            return list(range(machine.n_features))
+        if self.n_features <= 2:
+            return list(range(self.n_features))
         is_amount = np.zeros(machine.n_features, bool)
         for one, at in encoder.placed:
             is_amount[at : at + one.width] = isinstance(one, Numeric)
-        ranked = np.argsort(-np.abs(machine.vectors.T @ machine.dual_coef[0]), kind="stable")
+        ranked = np.argsort(-np.abs(machine.vectors.T @ machine.dual_coef[0])[: self.n_features], kind="stable")
         most = min(_CANDIDATES, self.steps**2 // (10 * len(_PROBES)))
         candidates = np.concatenate([ranked[is_amount[ranked]][:most], ranked[~is_amount[ranked]][:most]])
         columns = as_dense(machine.vectors[:, candidates])
@@ -120,4 +127,9 @@ def _direction(encoder: Encoder, index: int) -> Direction:
     if isinstance(feature, Numeric):
         name = prefix + encoder.names[int(feature.columns[slot])]
         return Direction(index, name, float(feature.center[slot]), float(feature.scale[slot]))
-    return Direction(index, prefix + encoder.feature_names()[index])
+    if isinstance(feature, Date) and not slot:
+        start = int(feature.first // _DAY)
+        name = f"{prefix}{encoder.names[feature.column]}, days after {np.datetime64(start, 'D')}"
+        return Direction(index, name, feature.center / _DAY - start, feature.scale / _DAY)
+    height = feature.height(slot) if isinstance(feature, Category) else 1.0
+    return Direction(index, prefix + encoder.feature_names()[index], 0.0, 1 / (height or 1.0))

@@ -4,9 +4,13 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import joblib
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import svmcore
 from app.console import tables
@@ -15,6 +19,7 @@ from app.console.charts import colour
 from app.console.pages import report_page
 from app.console.plane import Plane
 from app.registry import Version
+from svmcore.interchange import import_model
 from svmcore.machine import Machine
 
 RANDOM = np.random.default_rng(0)
@@ -49,6 +54,11 @@ def clusters(count, width=2):
     random = np.random.default_rng(1)
     rows = np.repeat(random.normal(size=(count, width)), 3, axis=0) + 0.01 * random.normal(size=(3 * count, width))
     return svmcore.train(rows, np.repeat(np.arange(count), 3), type="svc", validation=False)
+
+
+def imported(folder, estimator):
+    joblib.dump(estimator, folder / "model.joblib")
+    return import_model(folder / "model.joblib")
 
 
 def page_of(model, origin=None):
@@ -149,3 +159,25 @@ def test_choosing_the_axes_of_a_costly_model_takes_less_than_drawing_it(monkeypa
     decision = Machine.decision
     monkeypatch.setattr(Machine, "decision", lambda self, X, shape: scored.append(len(X)) or decision(self, X, shape))
     assert Plane(model).steps ** 2 / 4 > sum(scored) > 0
+
+
+def test_a_date_axis_counts_days():
+    rows = [{"day": str(np.datetime64("2024-01-01") + i), "noise": X[i, 0]} for i in range(120)]
+    model = svmcore.train(rows, np.arange(120) >= 60, kernel="linear", validation=False)
+    chart = boundary_chart(model)
+    axis = [chart.x.title, chart.y.title].index("day, days after 2024-01-01")
+    days = in_users_units(chart, [(dot.x, dot.y) for dot in chart.dots])[:, axis]
+    np.testing.assert_allclose(days, model.machine.support, atol=0.05)
+
+
+def test_a_scaled_categorys_axis_runs_from_0_to_1(tmp_path):
+    pipeline = make_pipeline(OneHotEncoder(sparse_output=False), StandardScaler(), SVC())
+    chart = boundary_chart(imported(tmp_path, pipeline.fit([[c] for c in "abcd" * 5], [1, 0, 0, 0] * 5)))
+    assert set(in_users_units(chart, [(dot.x, dot.y) for dot in chart.dots]).round(2).ravel()) == {0, 1}
+
+
+def test_a_libsvm_model_of_one_feature_has_no_second_one(tmp_path):
+    head = "svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\n"
+    (tmp_path / "model").write_text(head + "SV\n1\n-1 1:2\n")
+    chart = boundary_chart(import_model(tmp_path / "model"))
+    assert (chart.x.title, chart.y.title, len(chart.dots), chart.caption) == ("feature 1", "score", 2, "")
