@@ -11,6 +11,7 @@ from app.console.plane import Plane
 from svmcore.arrays import Floats
 from svmcore.errors import InputError
 from svmcore.model import Model
+from svmcore.spec import REGRESSORS
 
 _MOST_DOTS = 250
 _MOST_KEYS = 12
@@ -40,7 +41,7 @@ def boundary_chart(model: Model) -> Chart | None:
     chart.legend.append(Key("dot", "support vector"))
     if machine.at_bound[shown].any():
         chart.legend.append(Key("ring", "at the bound"))
-    chart.caption = _caption(model, plane, len(shown))
+    chart.caption = _caption(model, plane, chart)
     return chart
 
 
@@ -88,7 +89,7 @@ def _curve(model: Model, plane: Plane, x: Axis) -> Chart:
     xs = np.linspace(x.low, x.high, 2 * plane.steps)
     fields, k = plane.fields(xs[:, None]), model.machine.n_classes
     drawn = range(k) if k > 2 else [fields.shape[1] - 1]
-    predicts = not k and model.report.type != "one_class"
+    predicts = model.report.type in REGRESSORS
     levels = [] if predicts else [0, -1, 1] if k else [0]
     chart = Chart(x, Axis.around("prediction" if predicts else "score", np.append(fields[:, drawn], levels)))
     for level in levels:
@@ -104,19 +105,28 @@ def _class_keys(model: Model, first: list[int], kind: str) -> list[Key]:
     classes = model.classes or []
     codes = range(len(classes)) if len(classes) <= _MOST_KEYS else first[:_MOST_KEYS]
     keys = [Key(kind, summary.label(classes[code]), colour(code), 0.8) for code in codes]
+    if len(keys) < len(classes):
+        keys.append(Key("note", f"and {len(classes) - len(keys):,} more"))
     return [*keys, Key("line", "boundary"), Key("dashed", "margin")]
 
 
-def _caption(model: Model, plane: Plane, shown: int) -> str:
-    report, sentences = model.report, []
+def _caption(model: Model, plane: Plane, chart: Chart) -> str:
+    report, shown, sentences = model.report, len(chart.dots), []
+    predicts = report.type in REGRESSORS
     if (others := plane.n_features - len(plane.directions)) > 0:
         held = "zero" if plane.sparse else "the support vectors' mean"
         sentences.append(
             f"A slice along two of the most influential features, with the other {others:,} held at {held}. "
             "Support vectors are projected onto it."
         )
+    if not predicts and not any(shape.kind == "line" for shape in chart.shapes):
+        sentences.append("The boundary does not cross this picture.")
+    if plane.n_features == 1 and predicts:
+        sentences.append("Support vectors are marked on the curve, not at their targets.")
+    if plane.n_features == 1 and model.machine.n_classes > 2:
+        sentences.append("Each class's curve is its least score against another.")
     if shown < report.support_vectors:
         sentences.append(f"{shown:,} of {report.support_vectors:,} support vectors are shown.")
-    if model.has_probabilities and report.source == "trained":
+    if model.labeller.platt is not None:
         sentences.append("Labels follow the probabilities, so their boundary can differ.")
     return " ".join(sentences)

@@ -70,7 +70,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Key:
-    """An entry of the legend. `kind` is that of a shape, or dot, or ring."""
+    """An entry of the legend. `kind` is that of a shape, or dot, ring, or note for text alone."""
 
     kind: str
     text: str

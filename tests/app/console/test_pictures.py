@@ -181,3 +181,27 @@ def test_a_libsvm_model_of_one_feature_has_no_second_one(tmp_path):
     (tmp_path / "model").write_text(head + "SV\n1\n-1 1:2\n")
     chart = boundary_chart(import_model(tmp_path / "model"))
     assert (chart.x.title, chart.y.title, len(chart.dots), chart.caption) == ("feature 1", "score", 2, "")
+
+
+def test_the_caption_warns_of_probabilities_exactly_where_they_choose_the_label(tmp_path):
+    y = X[:, 0] > 0
+    ours = imported(tmp_path, svmcore.SVC(probability=True).fit(X, y))
+    theirs = svmcore.Model(ours.spec, ours.report, ours.encoder, replace(ours.machine, certificate=None))
+    assert "follow the probabilities" in boundary_chart(ours).caption
+    assert "follow the probabilities" not in boundary_chart(theirs).caption
+
+
+def test_the_legend_says_how_many_classes_it_leaves_out():
+    for model in (clusters(20), clusters(20, width=1)):
+        texts = [key.text for key in boundary_chart(model).legend]
+        assert f"and {20 - sum(map(str.isdigit, texts))} more" in texts
+
+
+def test_a_caption_explains_a_picture_that_would_mislead():
+    def caption(rows, y=None, **options):
+        return boundary_chart(svmcore.train(rows, y, validation=False, **options)).caption
+
+    assert "does not cross" in caption(np.random.default_rng(0).normal(size=(300, 40)), type="one_class")
+    assert "does not cross" not in caption(X, X[:, 0] > 0)
+    assert "not at their targets" in caption(X[:, :1], X[:, 0] + X[:, 1])
+    assert "least score against another" in caption(X[:, :1], np.digitize(X[:, 0], [-0.5, 0.5]))
