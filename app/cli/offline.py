@@ -62,7 +62,8 @@ class Offline:
     ) -> dict[int, Metrics]:
         chosen = [self._cache.get(model, version) for version in versions]
         limits = self._settings.limits()
-        return {one.version: one.model.evaluate(source, target=target, header=header, limits=limits) for one in chosen}
+        rows = source if source.is_file() or len(chosen) == 1 else source.read_bytes()  # a pipe gives its rows once
+        return {one.version: one.model.evaluate(rows, target=target, header=header, limits=limits) for one in chosen}
 
     def models(self) -> list[ModelInfo]:
         found = []

@@ -34,12 +34,14 @@ def predict(
     if output is not None and output.exists() and output.samefile(file):
         raise Invalid(f"--output {output} is the input file, which would be lost: choose another")
     with place(url) as where:
-        rows: Any = file
         if isinstance(where, Offline):
             table = rows = where.read(model, file, version, header)
-        elif keep or not file.is_file():
-            table = read_table(file, header=header, expect=keep or ())
-            rows = file if file.is_file() else table  # a pipe can be read only once
+        else:
+            from app.client.payloads import held
+
+            rows = held(file)
+            if keep:
+                table = read_table(rows, header=header, expect=keep)
         kept = {table.names[j]: table.column(j).cells for j in (table.find(name) for name in keep or ())}
         first = where.score(model, rows, version, "predict_proba" if probabilities else "predict", header=header)
         columns: dict[str, Any] = {"prediction": first.predictions}

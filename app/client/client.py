@@ -1,19 +1,17 @@
 """The server's routes as methods."""
 
 import math
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.client.connection import Connection, JobFailed, ServerError, Unreachable
-from app.client.payloads import ANY_FILE, is_path, labelled_body, rows_to_score
+from app.client.payloads import ANY_FILE, held, labelled_body, rows_to_score, small_file
 from app.jobs.job import Job, JobProgress, Status
 from app.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
 from svmcore.model import Model, Output, Shape
@@ -180,9 +178,10 @@ class Client:
             query.update(model=answer["model"], version=answer["version"])
             return answer
 
-        if is_path(source) and 0 < os.path.getsize(source) <= self._chunk_bytes:
+        source = held(source)
+        if content := small_file(source, self._chunk_bytes):
             try:
-                yield ask(Path(source).read_bytes(), ANY_FILE, header)
+                yield ask(content, ANY_FILE, header)
                 return
             except ServerError as error:
                 if error.status != _TOO_LARGE:

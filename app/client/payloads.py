@@ -35,6 +35,20 @@ def is_path(source: Any) -> bool:
     return isinstance(source, (str, os.PathLike))
 
 
+def held(source: Any) -> Any:
+    """The source in a form that has a length and can be read again, which a pipe is not."""
+    if is_path(source):
+        return source if os.path.isfile(source) else Path(source).read_bytes()
+    return bytes(source) if isinstance(source, (bytearray, memoryview)) else source
+
+
+def small_file(source: Any, most: int) -> bytes | None:
+    """The content of a file, held or on disk, that can be sent as it is."""
+    if is_path(source):
+        return Path(source).read_bytes() if 0 < os.path.getsize(source) <= most else None
+    return source if isinstance(source, bytes) and 0 < len(source) <= most else None
+
+
 def rows_to_score(source: Any, header: bool | None) -> Rows:
     if type(source) is np.ndarray and source.dtype == np.float64 and source.ndim == 2 and 0 < source.size <= _FEW:
         source = source.tolist() if np.isfinite(source).all() else source
@@ -58,6 +72,10 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
 @contextmanager
 def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """httpx's arguments for sending labelled rows and options. A file is streamed as it is."""
+    source = held(source)
+    if isinstance(source, bytes) and y is None:
+        yield {"files": {"file": ("the data", source)}, "data": _form(options)}
+        return
     if is_path(source) and y is None:
         with open(source, "rb") as file:
             yield {

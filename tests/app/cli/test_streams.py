@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,23 @@ def test_a_private_file_stays_private_when_it_is_replaced(svmserve, stored, comm
     svmserve(*command, private, "-m", "fruit")
     assert private.stat().st_size
     assert private.stat().st_mode & 0o777 == 0o600
+
+
+@contextmanager
+def piped(content):
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(content)
+        yield f"/dev/fd/{reading}"
+
+
+def test_a_pipe_is_read_as_the_file_would_be(anywhere, fruit):
+    for _ in range(2):
+        with piped(Path(fruit).read_bytes()) as pipe:
+            anywhere("train", pipe, "-m", "fruit", "--target", "kind", "--no-validation")
+    with piped(Path(fruit).read_bytes()) as pipe:
+        assert anywhere("evaluate", pipe, "-v", 1, "-v", 2).out == anywhere("evaluate", fruit, "-v", 1, "-v", 2).out
+    Path("titled.csv").write_text("Harvest\n\nweight,width\n8,1.5\n2,\n")
+    with piped(Path("titled.csv").read_bytes()) as pipe:
+        assert anywhere("predict", pipe, "--scores") == anywhere("predict", "titled.csv", "--scores")

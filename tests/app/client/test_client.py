@@ -213,3 +213,11 @@ def test_the_examples_of_the_python_page_run(server, tmp_path, monkeypatch):
     names = {}
     exec(code.replace('"http://127.0.0.1:8000", key=None', f'"{server.url}", key="admin"'), names)
     assert np.mean(names["labels"] == names["y"]) > 0.95
+
+
+def test_a_files_bytes_are_taken_as_the_file_is(client):
+    content = FRAME.assign(kind=Y).to_csv(index=False).encode()
+    client.train("content", content, target="kind", **QUICK)
+    here = svmcore.train(content, target="kind", **QUICK)
+    assert client.predict("content", content).tolist() == here.predict(content).tolist()
+    assert client.evaluate("content", content)[1].accuracy == here.evaluate(content).accuracy
