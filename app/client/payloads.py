@@ -171,7 +171,7 @@ def _csv(columns: Any, table: Table) -> bytes:
     from pyarrow import csv
 
     stream = io.BytesIO()
-    csv.write_csv(
-        columns, stream, csv.WriteOptions(include_header=table.named, delimiter=";" if table.decimal == "," else ",")
-    )
+    # Commas between cells would tell the server that the decimal mark is a point, where the file may leave it open.
+    delimiter = "," if table.decimal == "." else ";"
+    csv.write_csv(columns, stream, csv.WriteOptions(include_header=table.named, delimiter=delimiter))
     return stream.getvalue()

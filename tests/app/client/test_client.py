@@ -221,3 +221,11 @@ def test_a_files_bytes_are_taken_as_the_file_is(client):
     here = svmcore.train(content, target="kind", **QUICK)
     assert client.predict("content", content).tolist() == here.predict(content).tolist()
     assert client.evaluate("content", content)[1].accuracy == here.evaluate(content).accuracy
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1,250", 1.25), ("1.250", 1250)])
+def test_the_model_settles_the_decimal_mark_of_a_file_in_parts(client, small_parts, cell, value):
+    content = b"a;b;y\n0,5;1;0,5\n1,5;2;1,5\n2,5;1;2,5\n"
+    client.upload("comma", model := svmcore.train(content, target="y", kernel="linear", **QUICK), promote=True)
+    answers = small_parts.predict("comma", b"a;b\n" + f"{cell};1\n".encode() * 400)
+    np.testing.assert_allclose(answers, model.predict([[value, 1]] * 400))
