@@ -60,7 +60,7 @@ def search(tuning: Tuning) -> Grid | None:
         if place not in best:
             return Cell()
         one, score = best[place]
-        text = f"{score:.3f}" if abs(score) < 10 else summary.number(score)
+        text = f"{score:.3f}" if 0.1 <= abs(score) < 10 else summary.number(score)
         if one.parameters == tuning.best:
             return Cell(text, 1, "best")
         # By rank: a few hopeless candidates would otherwise take up the whole scale.

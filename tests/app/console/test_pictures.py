@@ -205,3 +205,9 @@ def test_a_caption_explains_a_picture_that_would_mislead():
     assert "does not cross" not in caption(X, X[:, 0] > 0)
     assert "not at their targets" in caption(X[:, :1], X[:, 0] + X[:, 1])
     assert "least score against another" in caption(X[:, :1], np.digitize(X[:, 0], [-0.5, 0.5]))
+
+
+def test_small_tuning_scores_keep_their_digits():
+    tuning = svmcore.train(X, 0.01 * X[:, 0], C=1, epsilon=0, tune=True, metric="neg_mean_squared_error").report.tuning
+    shown = [float(cell.text) for row in tables.search(tuning).cells for cell in row]
+    assert sorted(shown) == pytest.approx(sorted(one.score for one in tuning.grid), rel=0.01)
