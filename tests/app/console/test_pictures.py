@@ -211,3 +211,9 @@ def test_small_tuning_scores_keep_their_digits():
     tuning = svmcore.train(X, 0.01 * X[:, 0], C=1, epsilon=0, tune=True, metric="neg_mean_squared_error").report.tuning
     shown = [float(cell.text) for row in tables.search(tuning).cells for cell in row]
     assert sorted(shown) == pytest.approx(sorted(one.score for one in tuning.grid), rel=0.01)
+
+
+def test_a_report_has_a_working_address_and_not_its_password():
+    page = page_of(clusters(2), "https://me:secret@localhost:8443/svm/")
+    assert "https://localhost:8443/svm/predict?" in page
+    assert "secret" not in page
