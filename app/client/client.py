@@ -194,16 +194,23 @@ class Client:
             end = min(rows.count, start + size)
             # The server counts rows and lines from the start of what it was sent.
             where = f"in the part that starts at row {start:,}: " if start else ""
+            # Only the model can tell some headers from a row, so the first part leaves that to the server.
+            unsure = not start and header is None and rows.header is not None
             try:
-                answer = ask(rows.body(slice(start, end)), rows.media_type, rows.header)
+                answer = ask(rows.body(slice(start, end)), rows.media_type, None if unsure else rows.header)
             except ServerError as error:
                 if error.status == _TOO_LARGE and end - start > 1:
                     size = (end - start) // 2
                     continue
                 raise type(error)(where + str(error), error.status, error.retry_after) from error.__cause__
-            if (count := len(answer["scores" if output == "decision_function" else "predictions"])) != end - start:
+            count = len(answer["scores" if output == "decision_function" else "predictions"])
+            if unsure and count == end + (1 if rows.header else -1):
+                yield from self._parts(output, source, not rows.header, query)
+                return
+            if count != end - start:
                 raise ServerError(f"{where}the server read {count:,} rows of {end - start:,}: remove blank rows", 422)
-            yield answer | {"warnings": [where + text for text in answer.get("warnings", ())]}
+            notes = (*(() if start else rows.notes), *answer.get("warnings", ()))
+            yield answer | {"warnings": [where + text for text in notes]}
             start = end
 
     def evaluate(

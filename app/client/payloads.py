@@ -23,12 +23,16 @@ _FEW = 100
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows to score, of which any run can be sent alone. `header` is what the server is told of such a body."""
+    """Rows to score, of which any run can be sent alone. `header` is what the server is told of such a body.
+
+    `notes` tell of what was passed over in reading the file, which the server does not see.
+    """
 
     count: int
     media_type: str
     body: Callable[[slice], bytes]
     header: bool | None = None
+    notes: tuple[str, ...] = ()
 
 
 def is_path(source: Any) -> bool:
@@ -65,7 +69,12 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
         return Rows(len(table), NPY, lambda part: _npy(table.matrix[part]))
     columns = _arrow(table)
     if table.is_text:
-        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named)
+        if header is None and not table.named and any("title" in note for note in table.notes):
+            raise InputError(
+                "the first line of this large file may be a title or a header: set header=false for a title, "
+                "or quote the cells below a header that hold a separator"
+            )
+        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named, table.notes)
     return Rows(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
 
 

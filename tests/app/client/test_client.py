@@ -229,3 +229,26 @@ def test_the_model_settles_the_decimal_mark_of_a_file_in_parts(client, small_par
     client.upload("comma", model := svmcore.train(content, target="y", kernel="linear", **QUICK), promote=True)
     answers = small_parts.predict("comma", b"a;b\n" + f"{cell};1\n".encode() * 400)
     np.testing.assert_allclose(answers, model.predict([[value, 1]] * 400))
+
+
+@pytest.mark.parametrize(
+    ("training", "options", "content"),
+    [
+        (b"a,red\nb,blue\n" * 9, {"target": 0, "header": False}, b"red\n" + b"blue\n" * 500),
+        (b"2023,name,2024,y\n" + b"1,u,2,a\n3,v,5,b\n" * 9, {"target": "y"}, b"2024,name,2023\n" + b"2,u,1\n" * 500),
+    ],
+    ids=["a row that looks like a header", "a header that looks like a row"],
+)
+def test_the_model_settles_the_first_row_of_a_file_in_parts(client, small_parts, training, options, content):
+    client.upload("first", model := svmcore.train(training, **options, **QUICK), promote=True)
+    np.testing.assert_allclose(small_parts.decision_function("first", content), model.decision_function(content))
+
+
+def test_a_title_is_reported_and_never_guessed_in_a_file_in_parts(client, small_parts):
+    client.upload("title", model := svmcore.train(b"x,y\n1,0.5\n2,1.5\n", target="y", kernel="linear", **QUICK))
+    with pytest.warns(UserWarning, match="title"):
+        small_parts.predict("title", b"Report\n\nnote,x\n" + b"word,1\n" * 500)
+    column = b"x\n" + b"1,5\n" * 600  # one column with a decimal comma, or a title over two columns
+    with pytest.raises(svmcore.InputError, match="title or a header"):
+        small_parts.predict("title", column)
+    np.testing.assert_allclose(small_parts.predict("title", column.replace(b"1,5", b'"1,5"')), model.predict(column))
