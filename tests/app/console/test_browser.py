@@ -151,3 +151,12 @@ def test_the_docs_page_runs_its_example_with_no_internet(browser, server):
         route.locator(".opblock-summary-control").click()
         route.get_by_role("button", name="Execute").click()
         expect(route.locator(".live-responses-table")).to_contain_text(re.compile(r'"setosa",\s+"virginica"'))
+
+
+def test_a_job_says_why_it_waits_and_why_it_did_not_go_live(server, tmp_path):
+    body = {"instances": [[value % 7, value % 5] for value in range(40)], "targets": [0, 1] * 20}
+    server.train("short", **body, max_iter=1)
+    assert "did not converge" in server.http.get("/console/jobs", params={"model": "short"}).text
+    with serve(tmp_path, trainer=False) as alone:
+        alone.http.post("/train", params={"model": "waits"}, json=body).raise_for_status()
+        assert "no training worker is alive" in alone.http.get("/").text
