@@ -50,8 +50,12 @@ def predict(
             columns |= _by_class("score", margins)
         if probabilities:
             columns |= _by_class("probability", first)
-    if any(len(cells) != len(columns["prediction"]) for cells in kept.values()):
-        raise Invalid("the server read the file's first row differently: add --header or --no-header")
+    # The notes name the titles that were skipped and the sheet that was read.
+    if kept and (len(table) != len(columns["prediction"]) or not set(table.notes) <= set(first.warnings)):
+        raise Invalid(
+            "the server read the file differently, so --keep would not match its answers: "
+            "add --header or --no-header, or save the table alone in a file"
+        )
     warn(first.warnings)
     blocks = csv_blocks(_beside(kept, columns))
     if output is None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
@@ -280,3 +281,15 @@ def test_the_default_model_is_the_one_that_the_command_is_told(anywhere, fruit, 
     for command in ("predict", "evaluate"):
         assert 'no model "other"' in anywhere(command, fruit, status=1).err
         anywhere(command, fruit, "-m", "fruit")
+
+
+def test_kept_cells_never_come_from_another_sheet_than_the_answers(svmserve, cli_server, fruit, monkeypatch):
+    monkeypatch.setenv("SVMSERVE_ADMIN_KEY", cli_server.key)
+    there = ["-m", "sheets", "--url", cli_server.url]
+    svmserve("train", fruit, "--target", "kind", "--ignore", "id", "--no-validation", *there)
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"crate": ["plums", "pears"], "price": [1, 2]}).to_excel(book, sheet_name="prices", index=False)
+        crates = pd.DataFrame({"crate": ["pears", "plums"], "weight": [8, 2], "width": 1.5})
+        crates.to_excel(book, sheet_name="crates", index=False)
+    assert "differently" in svmserve("predict", "book.xlsx", "--keep", "crate", *there, status=1).err
+    assert svmserve("predict", "book.xlsx", "--keep", "weight", *there).out == "weight,prediction\n8,pear\n2,plum\n"
