@@ -84,7 +84,7 @@ class Client:
     ) -> Job:
         """Queue a training job, and return as soon as the server has stored it."""
         given = TrainSpec.parse(options).model_dump(mode="json", exclude_unset=True)
-        with labelled_body(source, y, given) as body:
+        with labelled_body(source, y, given, to_train=True) as body:
             if idempotency_key:
                 body["headers"] = body.get("headers", {}) | {"Idempotency-Key": idempotency_key.encode()}
             job = Job(**self._server.json("POST", "train", query={"model": model, "promote": promote}, **body))

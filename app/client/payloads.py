@@ -79,7 +79,7 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
 
 
 @contextmanager
-def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: bool = False) -> Iterator[dict[str, Any]]:
     """httpx's arguments for sending labelled rows and options. A file is streamed as it is."""
     source = held(source)
     if isinstance(source, bytes) and y is None:
@@ -105,6 +105,8 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any]) -> Iterator[dict
         yield {"content": _json({"instances": rows, "targets": targets, **options}), "headers": {"Content-Type": JSON}}
         return
     columns = _arrow(table)
+    if to_train:
+        columns = _with_categories(columns, table, [options.get("target"), options.get("weight")])
     if y is not None:
         name = "target" if table.named else str(table.width)
         while name in table.names:
@@ -154,6 +156,17 @@ def _arrow(table: Table) -> Any:
     import pyarrow as pa
 
     return pa.table([_arrow_cells(table.column(j).cells) for j in range(table.width)], list(table.names))
+
+
+def _with_categories(columns: Any, table: Table, taken: list[str | int | None]) -> Any:
+    """A frame's categorical columns as coded text, which is the only kind that Parquet brings back as categorical."""
+    import pyarrow as pa
+
+    for j in set(range(table.width)) - {table.find(name) for name in taken if name is not None}:
+        if (column := table.column(j)).categorical:
+            levels = pa.array(column.levels, pa.string()).take(column.distinct[1])
+            columns = columns.set_column(j, table.names[j], levels.dictionary_encode())
+    return columns
 
 
 def _arrow_cells(cells: Any) -> Any:

@@ -56,6 +56,7 @@ def quadrants(client):
         (X.tolist(), [2**53 + int(x > 0) for x in X[:, 0]]),
         (X, np.where(X[:, 0] > 0, "007", "7")),
         (FRAME, pd.Series(Y)),
+        (FRAME.assign(code=pd.Categorical(np.arange(400) % 7), zip=pd.Categorical(["10", "20"] * 200)), Y),
         (pl.from_pandas(FRAME), X[:, 3]),
         (FRAME.to_dict("records"), Y),
         (sparse.csr_matrix(np.c_[X * (abs(X) > 1), np.zeros(400)]), Y),
@@ -252,3 +253,9 @@ def test_a_title_is_reported_and_never_guessed_in_a_file_in_parts(client, small_
     with pytest.raises(svmcore.InputError, match="title or a header"):
         small_parts.predict("title", column)
     np.testing.assert_allclose(small_parts.predict("title", column.replace(b"1,5", b'"1,5"')), model.predict(column))
+
+
+def test_categorical_labels_keep_their_type(client):
+    frame = FRAME.assign(grade=pd.Categorical((X[:, 0] > 0) + 1))
+    assert client.train("grades", frame, target="grade", **QUICK).report.classes == [1, 2]
+    assert client.evaluate("grades", frame)[1].accuracy > 0.9
