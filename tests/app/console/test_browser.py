@@ -19,6 +19,7 @@ from tests.servers import serve
 
 KEY, PREFIX = "admin-key", "/svm"
 MARKUP, QUOTES = "<img src=x onerror=alert(1)>", 'it\'s $(touch ran) `touch ran` "x"'
+PHONE = {"width": 375, "height": 700}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -113,7 +114,7 @@ def test_a_jobs_progress_and_then_its_version_appear_with_no_click(browser, serv
 
 def test_pages_fit_a_phone(browser, server):
     for path in ("/", "/console/models/odd", "/console/models/iris/versions/live"):
-        with visiting(browser, server.url + PREFIX + path, viewport={"width": 375, "height": 700}) as page:
+        with visiting(browser, server.url + PREFIX + path, viewport=PHONE) as page:
             assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
@@ -160,3 +161,20 @@ def test_a_job_says_why_it_waits_and_why_it_did_not_go_live(server, tmp_path):
     with serve(tmp_path, trainer=False) as alone:
         alone.http.post("/train", params={"model": "waits"}, json=body).raise_for_status()
         assert "no training worker is alive" in alone.http.get("/").text
+
+
+def test_a_running_job_leaves_the_focus_and_the_scroll_position_alone(browser, server):
+    random = np.random.default_rng(0)
+    with Client(server.url, KEY) as client:
+        client.train("busy", [[1], [5]], ["no", "yes"])
+        slow = client.submit("busy", random.normal(size=(20_000, 20)), random.integers(2, size=20_000), tune=True)
+        with visiting(browser, f"{server.url}{PREFIX}/console/models/busy", viewport=PHONE) as page:
+            expect(page.locator("#jobs progress")).to_be_visible()
+            link, table = page.locator("#jobs a"), page.locator("#jobs .scroll")
+            link.focus()
+            table.evaluate("table => table.scrollLeft = 100")
+            client.cancel(slow.id)
+            expect(page.locator("#jobs")).to_contain_text("cancelled")
+            assert table.evaluate("table => table.scrollLeft") == 100
+            expect(link).to_be_focused()
+            expect(page.locator("#jobs")).to_have_attribute("data-busy", "0")
