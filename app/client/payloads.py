@@ -19,6 +19,7 @@ from svmcore.errors import InputError
 JSON, CSV, NPY, ANY_FILE = "application/json", "text/csv", "application/x-npy", "application/octet-stream"
 # The server answers this many numbers sooner as JSON, which it reads without going to a thread.
 _FEW = 100
+_COLUMN_LISTS = ("ignore", "categorical")
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,18 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
     if to_train:
         columns = _with_categories(columns, table, [options.get("target"), options.get("weight")])
     if y is not None:
+        options = options | _by_name(options, table)
         name = "target" if table.named else str(table.width)
         while name in table.names:
             name += "_"
         columns, options = columns.append_column(name, _arrow_cells(column_of(y).cells)), options | {"target": name}
     yield {"files": {"file": ("the data", _parquet(columns))}, "data": _form(options)}
+
+
+def _by_name(options: dict[str, Any], table: Table) -> dict[str, Any]:
+    """The options that give columns, by name: a position such as -1 would move when a column is added."""
+    lists = {key: [table.names[table.find(one)] for one in options[key]] for key in _COLUMN_LISTS if key in options}
+    return lists | ({} if options.get("weight") is None else {"weight": table.names[table.find(options["weight"])]})
 
 
 def _form(options: dict[str, Any]) -> dict[str, str]:

@@ -259,3 +259,10 @@ def test_categorical_labels_keep_their_type(client):
     frame = FRAME.assign(grade=pd.Categorical((X[:, 0] > 0) + 1))
     assert client.train("grades", frame, target="grade", **QUICK).report.classes == [1, 2]
     assert client.evaluate("grades", frame)[1].accuracy > 0.9
+
+
+def test_a_position_from_the_end_counts_in_the_callers_columns(client):
+    source = np.c_[X, np.arange(400) % 3 + 1]
+    client.train("ends", source, Y, weight=-1, ignore=[-2], tol=1e-7, **QUICK)
+    here = svmcore.train(source, Y, weight=4, ignore=[3], tol=1e-7, **QUICK)
+    np.testing.assert_allclose(client.decision_function("ends", X), here.decision_function(X), atol=1e-5)
