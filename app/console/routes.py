@@ -59,8 +59,7 @@ def version_page(request: Request, service: ServiceDep, name: str, version: str)
     def render(root: str) -> str:
         state, settings = service.registry.state(name), service.settings
         found = state.resolve(version)
-        with _one_at_a_time:
-            view = _view(service.registry, name, found)
+        view = _view(service.registry, name, found)
         keyed = settings.auth == "on" and bool(settings.api_key or settings.admin_key)
         return pages.version_page(name, found, state.aliases, view, _origin(request), keyed, root)
 
@@ -125,4 +124,11 @@ def _digest(registry: Registry, name: str, version: Version) -> pages.Digest:
 
 @lru_cache(maxsize=16)
 def _view(registry: Registry, name: str, version: Version) -> pages.View:
+    with _one_at_a_time:
+        return _drawn(registry, name, version)
+
+
+# Requests that waited for the same page, as after an impatient reload, take the first one's drawing.
+@lru_cache(maxsize=1)
+def _drawn(registry: Registry, name: str, version: Version) -> pages.View:
     return pages.View.of(registry.load(name, version))
