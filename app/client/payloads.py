@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -133,11 +134,14 @@ def _json(document: Any) -> bytes:
         if isinstance(value, (np.ndarray, np.generic)):
             return value.tolist()
         if hasattr(value, "isoformat"):
-            return value.isoformat()
+            return value.isoformat() if value == value else None
         raise InputError(f"{value!r:.80} cannot be sent: a row holds numbers, text, booleans, dates and None")
 
     # The standard encoder writes an infinity as such, for the server to refuse. Faster ones make it a missing value.
-    return json.dumps(document, default=plain, separators=(",", ":")).encode()
+    write = partial(json.dumps, default=plain, separators=(",", ":"))
+    if "NaN" in (text := write(document)):  # an empty cell, which JSON spells null
+        text = write(json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name)))
+    return text.encode()
 
 
 def _sparse_rows(matrix: Any) -> list[dict[str, list[Any]]]:
@@ -183,7 +187,7 @@ def _arrow_cells(cells: Any) -> Any:
     if isinstance(cells, (pa.Array, pa.ChunkedArray)):
         return cells
     try:
-        return pa.array(cells)
+        return pa.array(cells, from_pandas=not isinstance(cells, np.ndarray))  # so that NaT is an empty cell
     except (pa.ArrowException, OverflowError):
         return pa.array([None if cell is None else str(cell) for cell in cells])
 

@@ -266,3 +266,14 @@ def test_a_position_from_the_end_counts_in_the_callers_columns(client):
     client.train("ends", source, Y, weight=-1, ignore=[-2], tol=1e-7, **QUICK)
     here = svmcore.train(source, Y, weight=4, ignore=[3], tol=1e-7, **QUICK)
     np.testing.assert_allclose(client.decision_function("ends", X), here.decision_function(X), atol=1e-5)
+
+
+def test_the_gaps_of_a_frames_records_are_empty_cells(client):
+    frame = FRAME.assign(day=pd.to_datetime(["2024-01-01", None, "2024-03-05", "2024-05-06"] * 100))
+    frame.loc[3, "size"] = np.nan
+    rows = frame.to_dict("records")
+    client.train("gaps", rows, Y, tol=1e-7, **QUICK)
+    here = svmcore.train(rows, Y, tol=1e-7, **QUICK).score(rows, "decision_function")
+    there = client.score("gaps", rows, output="decision_function")
+    np.testing.assert_allclose(there.values, here.values, atol=1e-5)
+    assert there.warnings[0] == here.warnings[0]
