@@ -84,6 +84,7 @@ class Chart:
 
     width: ClassVar[int] = 560
     height: ClassVar[int] = 340
+    letter: ClassVar[int] = 11  # the width of a tick's letter on a phone, where it is largest beside the picture
 
     x: Axis
     y: Axis
@@ -94,7 +95,11 @@ class Chart:
 
     def ticks(self, vertical: bool) -> list[tuple[float, str]]:
         axis = self.y if vertical else self.x
-        values = round_values(axis.low, axis.high, 7)
+        for most in range(7, 1, -1):
+            values = round_values(axis.low, axis.high, most)
+            needed = self.letter * (1 + max(map(len, written(values)), default=0))
+            if vertical or (self.width * np.diff(axis.share(np.array(values))) >= needed).all():
+                break
         shares = axis.share(np.array(values))
         places = self.height * (1 - shares) if vertical else self.width * shares
         return list(zip(places.round(1).tolist(), written(values), strict=True))

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -178,3 +179,28 @@ def test_a_running_job_leaves_the_focus_and_the_scroll_position_alone(browser, s
             assert table.evaluate("table => table.scrollLeft") == 100
             expect(link).to_be_focused()
             expect(page.locator("#jobs")).to_have_attribute("data-busy", "0")
+
+
+@pytest.mark.parametrize("viewport", [PHONE, {"width": 1280, "height": 800}], ids=["phone", "desk"])
+def test_long_names_and_numbers_stay_readable_and_in_their_places(browser, server, viewport):
+    name, X = f"{viewport['width']}".ljust(64, "m"), np.random.default_rng(0).normal(size=(60, 2))
+    server.upload(name, svmcore.train(1.7e9 + X, 3e9 * X[:, 0]))
+    server.upload(name, svmcore.train(X, np.where(X[:, 0] > 0, "w" * 60, "no")))
+    for version in (1, 2):
+        with visiting(
+            browser, f"{server.url}{PREFIX}/console/models/{name}/versions/{version}", viewport=viewport
+        ) as page:
+            assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
+            assert page.locator("#schema").evaluate("table => table.offsetWidth <= table.parentNode.offsetWidth")
+            assert page.locator("#boundary").evaluate("figure => figure.scrollWidth <= figure.offsetWidth")
+            for chart in page.locator(".chart").all():
+                frame = chart.evaluate("chart => chart.getBoundingClientRect().toJSON()")
+                boxes = chart.locator("text").evaluate_all(
+                    "all => all.map(one => one.getBoundingClientRect().toJSON())"
+                )
+                assert all(frame["left"] <= box["left"] and box["right"] <= frame["right"] for box in boxes)
+                assert min(box["height"] for box in boxes) >= 8
+                for a, b in combinations(boxes, 2):
+                    across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+                    down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+                    assert min(across, down) < 2
