@@ -224,8 +224,9 @@ class Client:
         header: bool | None = None,
     ) -> dict[int, Metrics]:
         """Each version's metrics on the same labelled rows, by its number."""
+        asked = [versions] if isinstance(versions, str) else list(versions)
         with labelled_body(source, y, {"target": target, "header": header}) as body:
-            answer = self._server.json("POST", "evaluate", query={"model": model, "version": list(versions)}, **body)
+            answer = self._server.json("POST", "evaluate", query={"model": model, "version": asked}, **body)
         return {result["version"]: Metrics(**result["metrics"]) for result in answer["results"]}
 
     def models(self) -> list[ModelInfo]:

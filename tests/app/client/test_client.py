@@ -277,3 +277,7 @@ def test_the_gaps_of_a_frames_records_are_empty_cells(client):
     there = client.score("gaps", rows, output="decision_function")
     np.testing.assert_allclose(there.values, here.values, atol=1e-5)
     assert there.warnings[0] == here.warnings[0]
+
+
+def test_one_version_to_evaluate_is_not_taken_letter_by_letter(client, quadrants):
+    assert list(client.evaluate("quadrants", X, Y, versions="live")) == [1]
