@@ -4,13 +4,13 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.client.connection import Connection, JobFailed, ServerError, Unreachable
+from app.client.interrupts import postponed_once_sent
 from app.client.payloads import ANY_FILE, held, labelled_body, rows_to_score, small_file
 from app.jobs.job import Job, JobProgress, Status
 from app.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
@@ -62,15 +62,26 @@ class Client:
         progress: Callable[[JobProgress], object] | None = None,
         **options: Any,
     ) -> Trained:
-        """Train a new version and wait for it. `options` are those of `svmcore.train`. Ctrl-C cancels the job."""
-        job = self.submit(model, source, y, promote=promote, **options)
+        """Train a new version and wait for it. `options` are the fields of `TrainSpec`. Ctrl-C cancels the job."""
+        job, key = None, options.pop("idempotency_key", None)
         try:
+            with postponed_once_sent() as request:
+                job = self._submit(model, source, y, promote, key, options, request)
             job = self.wait(job.id, progress=progress)
         except KeyboardInterrupt:
-            with suppress(ServerError):
-                self.cancel(job.id)
+            if job is not None:
+                self._abandon(job.id)
             raise
         return Trained.model_validate(job, from_attributes=True)
+
+    def _abandon(self, job: str) -> None:
+        try:
+            if (version := self.cancel(job).version) is not None:
+                warnings.warn(f"too late to cancel: job {job} had published version {version}", stacklevel=3)
+        except ServerError as error:
+            warnings.warn(
+                f"job {job} may still run and publish, since it could not be cancelled: {error}", stacklevel=3
+            )
 
     def submit(
         self,
@@ -83,13 +94,26 @@ class Client:
         **options: Any,
     ) -> Job:
         """Queue a training job, and return as soon as the server has stored it."""
+        return self._submit(model, source, y, promote, idempotency_key, options, {})
+
+    def _submit(
+        self,
+        model: str,
+        source: Any,
+        y: Any,
+        promote: bool,
+        key: str | None,
+        options: dict[str, Any],
+        request: dict[str, Any],
+    ) -> Job:
         given = TrainSpec.parse(options).model_dump(mode="json", exclude_unset=True)
         with labelled_body(source, y, given, to_train=True) as body:
-            if idempotency_key:
-                body["headers"] = body.get("headers", {}) | {"Idempotency-Key": idempotency_key.encode()}
-            job = Job(**self._server.json("POST", "train", query={"model": model, "promote": promote}, **body))
+            if key:
+                body["headers"] = body.get("headers", {}) | {"Idempotency-Key": key.encode()}
+            query = {"model": model, "promote": promote}
+            job = Job(**self._server.json("POST", "train", query=query, **body, **request))
         for text in job.warnings:
-            warnings.warn(text, stacklevel=2)
+            warnings.warn(text, stacklevel=3)
         return job
 
     def wait(

@@ -1,0 +1,74 @@
+"""The client when an answer is late, lost or foreign. A stand-in on loopback makes each happen at the right moment."""
+
+import json
+import signal
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from app.client import Client
+
+ROWS = b"x,y\n1,a\n5,b\n"
+
+
+def job(status, **fields):
+    progress = {"stage": "fit", "fraction": 0}
+    return {"id": "j", "model": "m", "status": status, "progress": progress, "created": "2024-01-01T00:00Z", **fields}
+
+
+@contextmanager
+def stand_in(answer, **options):
+    """A client of a server that sends `answer(path)` as JSON, or hangs up if that is None."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            if (document := answer(self.path)) is not None:
+                with suppress(ConnectionError):
+                    self.send_response_only(200)
+                    self.end_headers()
+                    self.wfile.write(json.dumps(document).encode())
+
+    Handler.do_GET = Handler.do_POST = Handler.respond
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            with Client(f"http://127.0.0.1:{server.server_port}", **options) as client:
+                yield client
+        finally:
+            server.shutdown()
+
+
+def test_ctrl_c_while_the_server_stores_the_job_cancels_it():
+    asked, handler = [], signal.getsignal(signal.SIGINT)
+
+    def answer(path):
+        asked.append(path)
+        if path.startswith("/train"):
+            time.sleep(0.3)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.1)
+        return job("cancelled" if path.endswith("cancel") else "queued")
+
+    with stand_in(answer) as client, pytest.raises(KeyboardInterrupt):
+        client.train("m", ROWS, target="y")
+    assert asked[1:] == ["/jobs/j/cancel"]
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"), [(None, "job j may still run"), (job("succeeded", version=3), "had published version 3")]
+)
+def test_ctrl_c_says_so_when_it_could_not_cancel(outcome, message):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with (
+        stand_in(lambda path: outcome if path.endswith("cancel") else job("running")) as client,
+        pytest.warns(UserWarning, match=message),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        client.train("m", ROWS, target="y", progress=interrupt)
