@@ -143,7 +143,9 @@ class Client:
                 raise TimeoutError(f"job {job} is still {found.status} after {timeout:g} s: wait again, or cancel it")
 
     def job(self, job: str, wait: float = 0) -> Job:
-        return Job(**self._server.json("GET", "jobs", job, query={"wait": wait}))
+        return Job(
+            **self._server.json("GET", "jobs", job, query={"wait": wait}, timeout=self._server.poll_timeout(wait))
+        )
 
     def jobs(
         self, model: str | None = None, status: Status | None = None, offset: int = 0, limit: int = 50

@@ -10,6 +10,7 @@ from app.errors import Invalid, ServiceError
 from app.jobs.job import Job
 
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 30
 
 
 class ServerError(ServiceError):
@@ -55,6 +56,12 @@ class Connection:
 
     def close(self) -> None:
         self._http.close()
+
+    def poll_timeout(self, wait: float) -> httpx.Timeout:
+        """For an answer that the server may hold back for `wait` seconds. A machine that has died never hangs up."""
+        return httpx.Timeout(
+            wait + min(self._http.timeout.read or _POLL_SECONDS, _POLL_SECONDS), connect=_CONNECT_SECONDS
+        )
 
     def send(self, method: str, *path: str | int, query: dict[str, Any] | None = None, **body: Any) -> httpx.Response:
         """`path` is the route's segments. One such as ".." is refused, since it would lead to another route."""

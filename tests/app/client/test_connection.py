@@ -72,3 +72,28 @@ def test_ctrl_c_says_so_when_it_could_not_cancel(outcome, message):
         pytest.raises(KeyboardInterrupt),
     ):
         client.train("m", ROWS, target="y", progress=interrupt)
+
+
+def test_a_poll_may_last_longer_than_the_timeout_for_other_answers():
+    def answer(_):
+        time.sleep(0.6)
+        return job("succeeded")
+
+    with stand_in(answer, timeout=0.3) as client:
+        assert client.wait("j", timeout=3).status == "succeeded"
+
+
+def test_a_poll_that_is_never_answered_is_given_up_and_sent_again(monkeypatch):
+    monkeypatch.setattr("app.client.connection._POLL_SECONDS", 0.2, raising=False)
+    polls, over = [], threading.Event()
+
+    def answer(path):
+        polls.append(path)
+        if len(polls) == 1:
+            over.wait(5)
+            return job("failed", error="the first poll was awaited for ever")
+        over.set()
+        return job("succeeded")
+
+    with stand_in(answer, timeout=None) as client:
+        assert client.wait("j", progress=lambda _: None).status == "succeeded"
