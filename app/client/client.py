@@ -111,7 +111,7 @@ class Client:
             if key:
                 body["headers"] = body.get("headers", {}) | {"Idempotency-Key": key.encode()}
             query = {"model": model, "promote": promote}
-            job = Job(**self._server.json("POST", "train", query=query, **body, **request))
+            job = self._server.json(Job.model_validate, "POST", "train", query=query, **body, **request)
         for text in job.warnings:
             warnings.warn(text, stacklevel=3)
         return job
@@ -143,8 +143,8 @@ class Client:
                 raise TimeoutError(f"job {job} is still {found.status} after {timeout:g} s: wait again, or cancel it")
 
     def job(self, job: str, wait: float = 0) -> Job:
-        return Job(
-            **self._server.json("GET", "jobs", job, query={"wait": wait}, timeout=self._server.poll_timeout(wait))
+        return self._server.json(
+            Job.model_validate, "GET", "jobs", job, query={"wait": wait}, timeout=self._server.poll_timeout(wait)
         )
 
     def jobs(
@@ -152,10 +152,10 @@ class Client:
     ) -> list[Job]:
         """Newest first."""
         query = {"model": model, "status": status, "offset": offset, "limit": limit}
-        return [Job(**job) for job in self._server.json("GET", "jobs", query=query)["jobs"]]
+        return self._server.json(lambda page: [Job(**job) for job in page["jobs"]], "GET", "jobs", query=query)
 
     def cancel(self, job: str) -> Job:
-        return Job(**self._server.json("POST", "jobs", job, "cancel"))
+        return self._server.json(Job.model_validate, "POST", "jobs", job, "cancel")
 
     def predict(self, model: str | None, rows: Any, version: str | int = "live") -> NDArray[Any]:
         predictions = _aloud(self.score(model, rows, version)).predictions
@@ -198,11 +198,13 @@ class Client:
     def _parts(self, output: Output, source: Any, header: bool | None, query: dict[str, Any]) -> Iterator[Any]:
         """The server's answers to runs of the rows. All come from the version that gave the first."""
 
-        def ask(body: bytes, media_type: str, header: bool | None) -> Any:
-            headers = {"Content-Type": media_type}
-            answer = self._server.json("POST", output, query=query | {"header": header}, content=body, headers=headers)
+        def read(answer: Any) -> Any:
             query.update(model=answer["model"], version=answer["version"])
-            return answer
+            return answer | {"count": len(answer["scores" if output == "decision_function" else "predictions"])}
+
+        def ask(body: bytes, media_type: str, header: bool | None) -> Any:
+            request = {"content": body, "headers": {"Content-Type": media_type}}
+            return self._server.json(read, "POST", output, query=query | {"header": header}, **request)
 
         source = held(source)
         if content := small_file(source, self._chunk_bytes):
@@ -229,7 +231,7 @@ class Client:
                     size = (end - start) // 2
                     continue
                 raise type(error)(where + str(error), error.status, error.retry_after) from error.__cause__
-            count = len(answer["scores" if output == "decision_function" else "predictions"])
+            count = answer["count"]
             if unsure and count == end + (1 if rows.header else -1):
                 yield from self._parts(output, source, not rows.header, query)
                 return
@@ -252,24 +254,25 @@ class Client:
         """Each version's metrics on the same labelled rows, by its number."""
         asked = [versions] if isinstance(versions, str) else list(versions)
         with labelled_body(source, y, {"target": target, "header": header}) as body:
-            answer = self._server.json("POST", "evaluate", query={"model": model, "version": asked}, **body)
-        return {result["version"]: Metrics(**result["metrics"]) for result in answer["results"]}
+            return self._server.json(_by_version, "POST", "evaluate", query={"model": model, "version": asked}, **body)
 
     def models(self) -> list[ModelInfo]:
-        return [ModelInfo(**info) for info in self._server.json("GET", "models")["models"]]
+        return self._server.json(lambda page: [ModelInfo(**info) for info in page["models"]], "GET", "models")
 
     def model(self, model: str) -> ModelInfo:
-        return ModelInfo(**self._server.json("GET", "models", model))
+        return self._server.json(ModelInfo.model_validate, "GET", "models", model)
 
     def version(self, model: str, version: str | int = "live") -> VersionInfo:
-        return VersionInfo(**self._server.json("GET", "models", model, "versions", version))
+        return self._server.json(VersionInfo.model_validate, "GET", "models", model, "versions", version)
 
     def promote(self, model: str, version: str | int, alias: str = "live") -> ModelInfo:
         """Point an alias at a version. Once this returns, every replica serves it."""
-        return ModelInfo(**self._server.json("PUT", "models", model, "aliases", alias, json={"version": version}))
+        return self._server.json(
+            ModelInfo.model_validate, "PUT", "models", model, "aliases", alias, json={"version": version}
+        )
 
     def rollback(self, model: str) -> ModelInfo:
-        return ModelInfo(**self._server.json("POST", "models", model, "rollback"))
+        return self._server.json(ModelInfo.model_validate, "POST", "models", model, "rollback")
 
     def delete_alias(self, model: str, alias: str) -> None:
         self._server.send("DELETE", "models", model, "aliases", alias)
@@ -282,10 +285,14 @@ class Client:
 
     def upload(self, model: str, trained: Model, *, promote: bool = False) -> NewVersion:
         request = {"query": {"promote": promote}, "content": trained.to_bytes(), "headers": {"Content-Type": ANY_FILE}}
-        return NewVersion(**self._server.json("POST", "models", model, "versions", **request))
+        return self._server.json(NewVersion.model_validate, "POST", "models", model, "versions", **request)
 
     def download(self, model: str, version: str | int = "live") -> Model:
         return Model.from_bytes(self._server.send("GET", "models", model, "versions", version, "file").content)
+
+
+def _by_version(answer: Any) -> dict[int, Metrics]:
+    return {result["version"]: Metrics(**result["metrics"]) for result in answer["results"]}
 
 
 def _aloud(answers: Answers) -> Answers:

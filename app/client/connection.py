@@ -1,6 +1,7 @@
 """HTTP requests, and what their failures raise."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -9,6 +10,7 @@ import msgspec
 from app.errors import Invalid, ServiceError
 from app.jobs.job import Job
 
+T = TypeVar("T")
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 30
 
@@ -82,11 +84,12 @@ class Connection:
         wait = response.headers.get("retry-after", "")
         raise ServerError(self._detail(response), response.status_code, int(wait) if wait.isdecimal() else None)
 
-    def json(self, method: str, *path: str | int, **request: Any) -> Any:
+    def json(self, read: Callable[[Any], T], method: str, *path: str | int, **request: Any) -> T:
+        """What `read` makes of the answer. If it does not find what it needs, some other service gave that."""
         response = self.send(method, *path, **request)
         try:
-            return msgspec.json.decode(response.content)
-        except msgspec.DecodeError:
+            return read(msgspec.json.decode(response.content))
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError):
             raise ServerError(self._foreign(response), response.status_code) from None
 
     def _detail(self, response: httpx.Response) -> str:

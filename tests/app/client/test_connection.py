@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from app.client import Client
+from app.client import Client, ServerError
 
 ROWS = b"x,y\n1,a\n5,b\n"
 
@@ -97,3 +97,19 @@ def test_a_poll_that_is_never_answered_is_given_up_and_sent_again(monkeypatch):
 
     with stand_in(answer, timeout=None) as client:
         assert client.wait("j", progress=lambda _: None).status == "succeeded"
+
+
+@pytest.mark.parametrize("document", [{"data": []}, [1], {"model": "m", "version": 1, "models": [1], "jobs": 3}])
+def test_the_json_of_another_service_is_told_from_ours(document):
+    with stand_in(lambda _: document) as client:
+        for call in (
+            client.models,
+            client.jobs,
+            lambda: client.rollback("m"),
+            lambda: client.predict("m", [[1]]),
+            lambda: client.predict_proba("m", ROWS),
+            lambda: client.evaluate("m", ROWS),
+            lambda: client.train("m", ROWS, target="y"),
+        ):
+            with pytest.raises(ServerError, match="not as svmserve does"):
+                call()
