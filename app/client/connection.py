@@ -76,9 +76,10 @@ class Connection:
             response = self._http.request(method, route, params=given, **body)
         except httpx.RequestError as error:
             cause = str(error) or type(error).__name__
-            raise Unreachable(
-                f"no answer from {self.url} ({cause}): check the URL, and that the server runs"
-            ) from error
+            remedy = "check the URL, and that the server runs"
+            if method != "GET" and isinstance(error, (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)):
+                remedy += ". It may have acted on the request, so look before you repeat a change"
+            raise Unreachable(f"no answer from {self.url} ({cause}): {remedy}") from error
         if response.is_success:
             return response
         wait = response.headers.get("retry-after", "")

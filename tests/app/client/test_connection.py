@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from app.client import Client, ServerError
+from app.client import Client, ServerError, Unreachable
+from tests.servers import free_port
 
 ROWS = b"x,y\n1,a\n5,b\n"
 
@@ -113,3 +114,15 @@ def test_the_json_of_another_service_is_told_from_ours(document):
         ):
             with pytest.raises(ServerError, match="not as svmserve does"):
                 call()
+
+
+def test_a_change_whose_answer_was_lost_is_not_presented_as_safe_to_repeat():
+    with stand_in(lambda _: None) as client:
+        for change in (lambda: client.rollback("m"), lambda: client.train("m", ROWS, target="y")):
+            with pytest.raises(Unreachable, match="may have acted on the request"):
+                change()
+    with (
+        pytest.raises(Unreachable, match=r"that the server runs$"),
+        Client(f"http://127.0.0.1:{free_port()}") as client,
+    ):
+        client.rollback("m")
