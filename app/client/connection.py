@@ -34,6 +34,9 @@ class JobFailed(ServerError):
         super().__init__(job.error or f"job {job.id} was cancelled", 200)
         self.job = job
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.job,)
+
 
 class Connection:
     def __init__(self, url: str, key: str | None, timeout: float | None) -> None:

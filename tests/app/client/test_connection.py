@@ -1,6 +1,7 @@
 """The client when an answer is late, lost or foreign. A stand-in on loopback makes each happen at the right moment."""
 
 import json
+import pickle
 import signal
 import threading
 import time
@@ -9,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from app.client import Client, ServerError, Unreachable
+from app.client import Client, JobFailed, ServerError, Unreachable
 from tests.servers import free_port
 
 ROWS = b"x,y\n1,a\n5,b\n"
@@ -126,3 +127,10 @@ def test_a_change_whose_answer_was_lost_is_not_presented_as_safe_to_repeat():
         Client(f"http://127.0.0.1:{free_port()}") as client,
     ):
         client.rollback("m")
+
+
+def test_a_failed_job_can_be_raised_across_processes():
+    with stand_in(lambda _: job("failed", error="no memory")) as client, pytest.raises(JobFailed) as failure:
+        client.wait("j")
+    copy = pickle.loads(pickle.dumps(failure.value))
+    assert (str(copy), copy.job.id) == ("no memory", "j")
