@@ -49,6 +49,15 @@ def read_settings() -> "Settings":
         raise Invalid("; ".join(faults).replace("Value error, ", "")) from None
 
 
+def shown_url(url: str | None) -> str | None:
+    """--url as it may be printed or saved."""
+    if url is None:
+        return None
+    from app.client.connection import public_url
+
+    return public_url(url)
+
+
 @contextmanager
 def place(url: str | None) -> Iterator["Client | Offline"]:
     """The two have the same methods, so a command is written once."""

@@ -7,7 +7,7 @@ from typer import Option
 
 from app import summary
 from app.cli.files import write
-from app.cli.places import DataFile, Header, Name, NameOrDefault, Url, Version, place
+from app.cli.places import DataFile, Header, Name, NameOrDefault, Url, Version, place, shown_url
 from app.cli.terminal import print_table, say, warn
 from app.errors import Invalid
 
@@ -128,5 +128,5 @@ def report(
         found, aliases = where.version(model, version), where.model(model).aliases
         trained = where.download(model, found.version)
     output = output or Path(f"{model}-{found.version}.html")
-    write(output, report_page(model, found, aliases, trained, url).encode())
+    write(output, report_page(model, found, aliases, trained, shown_url(url)).encode())
     say(f"wrote {output}")

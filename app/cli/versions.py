@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option, confirm
 
-from app.cli.places import Name, Url, Version, place
+from app.cli.places import Name, Url, Version, place, shown_url
 from app.cli.terminal import print_table, warn
 from app.errors import Invalid
 
@@ -102,7 +102,7 @@ def announce(new: "NewVersion", url: str | None) -> None:
         print(f"{new.model} version {new.version} is live")
     else:
         command = ["svmserve", "promote", "--model", new.model, "--version", str(new.version)]
-        command += ["--url", url] if url else []
+        command += ["--url", shown] if (shown := shown_url(url)) else []
         print(f"{new.model} version {new.version} is stored but not live. To serve it: {shlex.join(command)}")
 
 

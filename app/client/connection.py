@@ -1,5 +1,6 @@
 """HTTP requests, and what their failures raise."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -38,6 +39,11 @@ class JobFailed(ServerError):
         return type(self), (self.job,)
 
 
+def public_url(url: str) -> str:
+    """The URL as it may be shown or saved: without the user, the password and the query. It need not be valid."""
+    return re.sub(r"^(\w+://)?(?:[^?]*@)?([^?#]*).*", r"\1\2", url, flags=re.DOTALL).rstrip("/")
+
+
 class Connection:
     def __init__(self, url: str, key: str | None, timeout: float | None) -> None:
         try:
@@ -45,10 +51,11 @@ class Connection:
         except httpx.InvalidURL:
             base = httpx.URL()
         if base.scheme not in ("http", "https") or not base.host or base.query or (base.port or 0) > 65535:
-            raise Invalid(f"{url!r:.200} is not a server's URL: give one like http://127.0.0.1:8000")
+            shown = public_url(url) + ("?..." if "?" in url else "")
+            raise Invalid(f"{shown!r:.200} is not a server's URL: give one like http://127.0.0.1:8000")
         if key and not key.strip().isprintable():
             raise Invalid("the key holds a line break or a control character: copy it again")
-        self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        self.url = public_url(str(base))
         self._http = httpx.Client(
             base_url=base,
             headers={b"Authorization": f"Bearer {key.strip()}".encode()} if key else {},

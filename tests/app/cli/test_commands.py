@@ -18,7 +18,7 @@ import pytest
 from sklearn.svm import SVC
 
 import svmcore
-from tests.servers import environment, eventually, free_port
+from tests.servers import environment, eventually, free_port, serve
 
 FRUIT = ["--model", "fruit", "--target", "kind", "--no-validation"]
 
@@ -293,3 +293,15 @@ def test_kept_cells_never_come_from_another_sheet_than_the_answers(svmserve, cli
         crates.to_excel(book, sheet_name="crates", index=False)
     assert "differently" in svmserve("predict", "book.xlsx", "--keep", "crate", *there, status=1).err
     assert svmserve("predict", "book.xlsx", "--keep", "weight", *there).out == "weight,prediction\n8,pear\n2,plum\n"
+
+
+def test_a_password_in_the_url_is_never_printed_or_saved(svmserve, fruit, tmp_path):
+    svmcore.train(fruit, target="kind", validation=False).save("fruit.safetensors")
+    with serve(tmp_path / "gated", trainer=False, auth="off") as server:
+        there = ["-m", "fruit", "--url", server.url.replace("//", "//ann:secret@") + "/"]
+        svmserve("upload", "fruit.safetensors", *there)
+        assert svmserve("upload", "fruit.safetensors", *there).out.endswith(f" --url {server.url}\n")
+        svmserve("report", *there)
+    assert f"{server.url}/predict" in Path("fruit-1.html").read_text()
+    for wrong in ("ann:secret@127.0.0.1:1", "http://127.0.0.1:1?key=secret"):
+        assert "secret" not in svmserve("models", "--url", wrong, status=1).err
