@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,8 +69,18 @@ def place(url: str | None) -> Iterator["Client | Offline"]:
         with closing(Offline(settings)) as offline:
             yield offline
     else:
-        from app.client import Client
+        from app.client import Client, ServerError
 
         key = settings.admin_key or settings.api_key
         with Client(url, key.get_secret_value() if key else None, timeout=None) as client:
-            yield client
+            try:
+                yield client
+            except ServerError as error:
+                if error.status != HTTPStatus.UNAUTHORIZED:
+                    raise
+                # The server's own message asks for a header, which a command line cannot give.
+                if not key:
+                    remedy = "set SVMSERVE_ADMIN_KEY, or SVMSERVE_API_KEY to predict"
+                    raise Invalid(f"the server refuses a caller with no key: {remedy}") from error
+                variable = "SVMSERVE_ADMIN_KEY" if settings.admin_key else "SVMSERVE_API_KEY"
+                raise Invalid(f"the server refused the key in {variable}: correct it") from error

@@ -182,7 +182,9 @@ def test_bad_input_gets_one_line_that_names_the_cause(anywhere, fruit, arguments
 def test_a_wrong_url_key_or_setting_is_named(svmserve, cli_server, monkeypatch):
     assert "not a server's URL" in svmserve("models", "--url", "localhost:8000", status=1).err
     assert "no answer from" in svmserve("models", "--url", f"http://127.0.0.1:{free_port()}", status=1).err
-    assert "the key is missing" in svmserve("models", "--url", cli_server.url, status=1).err
+    assert "no key: set SVMSERVE_ADMIN_KEY" in svmserve("models", "--url", cli_server.url, status=1).err
+    monkeypatch.setenv("SVMSERVE_API_KEY", "wrong")
+    assert "the key in SVMSERVE_API_KEY" in svmserve("models", "--url", cli_server.url, status=1).err
     assert "UTF-8" in svmserve("models", "-m", "m", "--url", f"{cli_server.url}/\udcff", status=1).err
     assert "absent.csv" in svmserve("predict", "absent.csv", status=2).err
     monkeypatch.setenv("SVMSERVE_MAX_ROWS", "many")
