@@ -25,8 +25,11 @@ def upload(
     """Add a svmserve model file as a new version."""
     from svmcore.model import load
 
+    trained = load(file)
+    if (certificate := trained.report.certificate) and not certificate.converged:
+        warn(["this model's fit did not converge, so it goes live only by svmserve promote"])
     with place(url) as where:
-        announce(where.upload(model, load(file), promote=promote), url)
+        announce(where.upload(model, trained, promote=promote), url)
 
 
 def download(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:

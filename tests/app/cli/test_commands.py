@@ -307,3 +307,11 @@ def test_a_password_in_the_url_is_never_printed_or_saved(svmserve, fruit, tmp_pa
     assert f"{server.url}/predict" in Path("fruit-1.html").read_text()
     for wrong in ("ann:secret@127.0.0.1:1", "http://127.0.0.1:1?key=secret"):
         assert "secret" not in svmserve("models", "--url", wrong, status=1).err
+
+
+def test_an_upload_that_did_not_converge_says_why_it_is_not_live(anywhere, fruit):
+    with pytest.warns(svmcore.errors.FitWarning):
+        svmcore.train(fruit, target="kind", validation=False, max_iter=1).save("short.safetensors")
+    uploaded = anywhere("upload", "short.safetensors", "-m", "fruit", "--promote")
+    assert "not live" in uploaded.out
+    assert "did not converge" in uploaded.err
