@@ -90,9 +90,6 @@ def _jobs(queue: Jobs, model: str | None) -> dict[str, list[Job] | str | None]:
         if len(jobs) == JOBS_SHOWN:
             listed = {job.id for job in jobs}
             jobs += [job for job in queue.list(model, "running", 0, JOBS_SHOWN) if job.id not in listed]
-        # Only a job that is read alone says when no worker is alive, and saying so once is enough.
-        if queued := [at for at, job in enumerate(jobs) if job.status == "queued"]:
-            jobs[queued[0]] = queue.get(jobs[queued[0]].id)
     except ServiceError as error:
         return {"jobs": [], "jobs_error": str(error), "jobs_of": model}
     return {"jobs": jobs, "jobs_error": None, "jobs_of": model}

@@ -6,6 +6,7 @@ import re
 import secrets
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -74,10 +75,13 @@ class Jobs:
         job, queued = self._database().find(job_id) or self._enqueue(job_id, request, data)
         if queued.fingerprint != request.fingerprint:
             raise Invalid(f"this Idempotency-Key was used for another request (job {job_id}): use a new key")
-        return self._with_warnings(job)
+        self._warn_if_no_worker([job])
+        return job
 
     def get(self, job_id: str) -> Job:
-        return self._with_warnings(self._find(job_id)[0])
+        job = self._find(job_id)[0]
+        self._warn_if_no_worker([job])
+        return job
 
     def list(
         self, model: str | None = None, status: Status | None = None, offset: int = 0, limit: int = 50
@@ -85,7 +89,9 @@ class Jobs:
         """Newest first."""
         if model is not None:
             check_name(model)
-        return [] if self._never_used() else self._database().jobs(model, status, min(offset, 2**31 - 1), limit)
+        jobs = [] if self._never_used() else self._database().jobs(model, status, min(offset, 2**31 - 1), limit)
+        self._warn_if_no_worker(jobs)
+        return jobs
 
     def cancel(self, job_id: str) -> Job:
         """Stop the job unless it has ended or published. The registry's log decides a race with publishing."""
@@ -134,11 +140,12 @@ class Jobs:
             f"there is no job {job_id!r:.80}: ended jobs are kept for {self._settings.job_retention_days:g} days"
         )
 
-    def _with_warnings(self, job: Job) -> Job:
+    def _warn_if_no_worker(self, jobs: Iterable[Job]) -> None:
+        waiting = [job for job in jobs if not job.ended]
         with suppress(ServiceError):
-            if not job.ended and not any(self._database().workers().values()):
-                job.warnings.append(NO_WORKER)
-        return job
+            if waiting and not any(self._database().workers().values()):
+                for job in waiting:
+                    job.warnings.append(NO_WORKER)
 
     def _discard(self, request: Request) -> None:
         with suppress(ServiceError):

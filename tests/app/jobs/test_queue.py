@@ -39,6 +39,9 @@ def test_jobs_are_listed_newest_first_in_pages_until_the_queue_is_full(site):
     site.jobs.cancel(ids[2])
     assert [job.id for job in site.jobs.list("a", "queued")] == [ids[4], ids[0]]
     assert "no training worker is alive" in site.submit().warnings[0]
+    listed = site.jobs.list("a")
+    assert [len(job.warnings) for job in listed] == [1, 0, 1]
+    assert listed == [site.jobs.get(job.id) for job in listed]
 
 
 def test_an_idempotency_key_stands_for_one_request(site):
