@@ -24,10 +24,12 @@ INLINE_COST = 40_000_000
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5
 
+_DECIMAL_MARKS = [".", ","]
+_ARRAY = b"application/x-npy"
 _FILE_NAMES = {
     b"text/csv": "body.csv",
     b"text/tab-separated-values": "body.tsv",
-    b"application/x-npy": "body.npy",
+    _ARRAY: "body.npy",
     b"application/octet-stream": "body",
 }
 
@@ -78,6 +80,11 @@ def _documented(*extra: dict[str, Any]) -> dict[str, Any]:
         {"name": "model", "description": MODEL, "schema": {"type": "string"}, "examples": example("iris")},
         {"name": "version", "description": VERSION, "schema": {"type": "string", "default": LIVE}},
         {"name": "header", "description": "Whether a CSV body's first row holds names.", "schema": {"type": "boolean"}},
+        {
+            "name": "decimal",
+            "description": "A CSV body's decimal mark, where its cells leave that open. Default: as in training.",
+            "schema": {"type": "string", "enum": _DECIMAL_MARKS},
+        },
         *extra,
     ]
     content = {
@@ -118,25 +125,28 @@ class _Query(NamedTuple):
     version: str
     shape: Shape
     header: bool | None
+    decimal: str | None
 
 
 @lru_cache(maxsize=256)
 def _parse_query(text: bytes, output: Output) -> _Query:
     pairs = parse_qsl(text.decode(errors="replace"), keep_blank_values=True)
-    known = ["model", "version", "header"] + ["shape"] * (output == "decision_function")
+    known = ["model", "version", "header", "decimal"] + ["shape"] * (output == "decision_function")
     check_names((name for name, _ in pairs), known)
     given = dict(pairs)
-    shape, header = given.get("shape", "ovr"), given.get("header")
+    shape, header, decimal = given.get("shape", "ovr"), given.get("header"), given.get("decimal")
     if shape not in get_args(Shape):
         raise Invalid(f"shape={shape!r:.80}: use ovr or ovo")
     if header is not None and header.lower() not in ("true", "false"):
         raise Invalid(f"header={header!r:.80}: use true or false")
+    if decimal is not None and decimal not in _DECIMAL_MARKS:
+        raise Invalid(f'decimal={decimal!r:.80}: use "." or ","')
     has_header = None if header is None else header.lower() == "true"
-    return _Query(given.get("model"), given.get("version", LIVE), cast(Shape, shape), has_header)
+    return _Query(given.get("model"), given.get("version", LIVE), cast(Shape, shape), has_header, decimal)
 
 
 async def _score(call: Call, output: Output) -> Response:
-    name, version, shape, header = _parse_query(call.scope["query_string"], output)
+    name, version, shape, header, decimal = _parse_query(call.scope["query_string"], output)
     media_type = call.media_type
     if media_type == b"multipart/form-data":
         raise HTTPException(
@@ -148,7 +158,10 @@ async def _score(call: Call, output: Output) -> Response:
 
     def decode() -> Any:
         if file_name:
-            return model.encoder.read(body, header=header, name=file_name, limits=call.service.scoring_limits)
+            limits = call.service.scoring_limits
+            table = model.encoder.read(body, header=header, decimal=decimal, name=file_name, limits=limits)
+            table.from_file = media_type != _ARRAY  # only a file may hold the target too
+            return table
         return bodies.instances(body, model.encoder.n_inputs if model.encoder.numeric else None)
 
     def answer(rows: Any) -> Response:

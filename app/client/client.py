@@ -202,9 +202,11 @@ class Client:
             query.update(model=answer["model"], version=answer["version"])
             return answer | {"count": len(answer["scores" if output == "decision_function" else "predictions"])}
 
-        def ask(body: bytes, media_type: str, header: bool | None) -> Any:
+        def ask(body: bytes, media_type: str, header: bool | None, decimal: str | None = None) -> Any:
             request = {"content": body, "headers": {"Content-Type": media_type}}
-            return self._server.json(read, "POST", output, query=query | {"header": header}, **request)
+            return self._server.json(
+                read, "POST", output, query=query | {"header": header, "decimal": decimal}, **request
+            )
 
         source = held(source)
         if content := small_file(source, self._chunk_bytes):
@@ -225,7 +227,9 @@ class Client:
             # Only the model can tell some headers from a row, so the first part leaves that to the server.
             unsure = not start and header is None and rows.header is not None
             try:
-                answer = ask(rows.body(slice(start, end)), rows.media_type, None if unsure else rows.header)
+                answer = ask(
+                    rows.body(slice(start, end)), rows.media_type, None if unsure else rows.header, rows.decimal
+                )
             except ServerError as error:
                 if error.status == _TOO_LARGE and end - start > 1:
                     size = (end - start) // 2

@@ -25,7 +25,7 @@ _COLUMN_LISTS = ("ignore", "categorical")
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows to score, of which any run can be sent alone. `header` is what the server is told of such a body.
+    """Rows to score, of which any run can be sent alone. The server is told `header` and `decimal` with each.
 
     `notes` tell of what was passed over in reading the file, which the server does not see.
     """
@@ -34,6 +34,7 @@ class Rows:
     media_type: str
     body: Callable[[slice], bytes]
     header: bool | None = None
+    decimal: str | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -68,7 +69,7 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
     if table.sparse:
         return Rows(len(table), JSON, lambda part: _json({"instances": _sparse_rows(table.matrix[part])}))
     if table.matrix is not None:
-        return Rows(len(table), NPY, lambda part: _npy(table.matrix[part]))
+        return Rows(len(table), ANY_FILE if table.from_file else NPY, lambda part: _npy(table.matrix[part]))
     columns = _arrow(table)
     if table.is_text:
         if header is None and not table.named and any("title" in note for note in table.notes):
@@ -76,7 +77,9 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
                 "the first line of this large file may be a title or a header: set header=false for a title, "
                 "or quote the cells below a header that hold a separator"
             )
-        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named, table.notes)
+        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named, table.decimal, table.notes)
+    if not table.named and not table.from_file:  # sent as a file, a column too many would be taken for the target
+        return Rows(len(table), JSON, lambda part: _json({"instances": _lists(columns[part])}))
     return Rows(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
 
 
@@ -144,6 +147,10 @@ def _json(document: Any) -> bytes:
     return text.encode()
 
 
+def _lists(columns: Any) -> list[tuple[Any, ...]]:
+    return list(zip(*columns.to_pydict().values(), strict=True))
+
+
 def _sparse_rows(matrix: Any) -> list[dict[str, list[Any]]]:
     indices, values = matrix.indices.tolist(), matrix.data.tolist()
     return [{"indices": indices[a:b], "values": values[a:b]} for a, b in pairwise(matrix.indptr.tolist())]
@@ -206,6 +213,5 @@ def _csv(columns: Any, table: Table) -> bytes:
 
     stream = io.BytesIO()
     # Commas between cells would tell the server that the decimal mark is a point, where the file may leave it open.
-    delimiter = "," if table.decimal == "." else ";"
-    csv.write_csv(columns, stream, csv.WriteOptions(include_header=table.named, delimiter=delimiter))
+    csv.write_csv(columns, stream, csv.WriteOptions(include_header=table.named, delimiter=";"))
     return stream.getvalue()

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from svmcore.data.cells import Notation, level_text, shown, trim
+from svmcore.data.cells import Notation, is_number, level_text, shown, trim
 from svmcore.data.column import BadRow, Column
 from svmcore.data.layout import NO_SEPARATOR, SEPARATORS, Hints, Layout, find_layout
 from svmcore.data.limits import Limits
@@ -58,9 +58,26 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
             names = None
             notes.append(f"line {layout.skipped} was read as a header that numbers the columns")
     table = Table(columns, names, notes=notes, line_of=line_of)
-    table.decimal, table.is_text = layout.decimal, True
+    table.decimal, table.is_text = layout.decimal or _later_decimal_mark(columns, data) or hints.decimal, True
     _refuse_totals(table)
     return table
+
+
+def _later_decimal_mark(columns: list[Column], data: bytes) -> str | None:
+    """The mark that some whole column needs, unless another column needs the other."""
+    needed = [
+        mark
+        for mark, other in (",.", ".,")
+        if mark.encode() in data and any(_parses(column, mark) and not _parses(column, other) for column in columns)
+    ]
+    return needed[0] if len(needed) == 1 else None
+
+
+def _parses(column: Column, decimal: str) -> bool:
+    try:
+        return any(map(is_number, column.probe())) and column.numbers(Notation(decimal)) is not None
+    except BadRow:
+        return False
 
 
 def _refuse_repeated_header(data: bytes, header: bytes, start: int) -> None:

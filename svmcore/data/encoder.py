@@ -1,7 +1,7 @@
 """The fitted encoder: the only step between a user's rows and the vectors that a kernel sees."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
@@ -105,13 +105,18 @@ class Encoder:
         )
 
     def read(
-        self, source: Any, *, header: bool | None = None, name: str | None = None, limits: Limits = DEFAULT_LIMITS
+        self,
+        source: Any,
+        *,
+        header: bool | None = None,
+        decimal: str | None = None,
+        name: str | None = None,
+        limits: Limits = DEFAULT_LIMITS,
     ) -> Table:
         """Read data to score, with the model's names, decimal mark and index base to settle what it leaves open."""
         if isinstance(source, list) and source and is_sparse_row(source[0]):
             return Table(matrix=sparse_rows(source, self.n_inputs, limits))
-        hints = Hints(header, self._known_names, self.named, self.decimal, self.index_base, self.n_inputs, self._levels)
-        return read_with(source, hints, name, limits)
+        return read_with(source, replace(self._hints, header=header, decimal=decimal or self.decimal), name, limits)
 
     def encode(self, rows: Any) -> Encoded:
         """Encode JSON rows, an array, a sparse matrix, a Table, or whatever else `read` takes."""
@@ -270,14 +275,17 @@ class Encoder:
         )
 
     @cached_property
-    def _known_names(self) -> frozenset[str]:
-        return known_names(self.names if self.named else ())
-
-    @cached_property
-    def _levels(self) -> frozenset[str]:
-        """What tells a first row from a header where the model has no names to go by."""
+    def _hints(self) -> Hints:
+        # Levels tell a first row from a header where the model has no names to go by.
         levels = (feature.levels for feature in self.features if isinstance(feature, Category) and not self.named)
-        return frozenset(level for level in chain.from_iterable(levels) if not is_number(level))
+        return Hints(
+            names=known_names(self.names if self.named else ()),
+            needed=known_names((self.names[j] for j in self.used) if self.named else ()),
+            usually_named=self.named,
+            index_base=self.index_base,
+            width=self.n_inputs,
+            levels=frozenset(level for level in chain.from_iterable(levels) if not is_number(level)),
+        )
 
     @cached_property
     def _by_name(self) -> RowEncoder:

@@ -85,7 +85,7 @@ def _arrow_column(cells: Any) -> Column:
 
 
 def workbook_as_csv(data: bytes, columns: frozenset[str], limits: Limits) -> tuple[bytes, list[str]]:
-    """The first sheet with one of these columns, else with any rows, as CSV: a sheet has titles and padding too."""
+    """The first sheet with the most of these columns, or with any rows, as CSV: a sheet has titles and padding too."""
     from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     try:
@@ -95,7 +95,7 @@ def workbook_as_csv(data: bytes, columns: frozenset[str], limits: Limits) -> tup
             names = book.sheet_names
             sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             sheet = max(
-                (s for s in sheets if s.end), key=lambda s: (_has_column(s, columns), s.height > 1), default=None
+                (s for s in sheets if s.end), key=lambda s: (_columns_found(s, columns), s.height > 1), default=None
             )
     except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, CalamineError) as error:
         raise InputError(
@@ -128,8 +128,8 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _has_column(sheet: Any, columns: frozenset[str]) -> bool:
-    return any(folded(str(cell)) in columns for row in sheet.to_python(nrows=30) for cell in row)
+def _columns_found(sheet: Any, columns: frozenset[str]) -> int:
+    return max((len(columns & {folded(str(cell)) for cell in row}) for row in sheet.to_python(nrows=30)), default=0)
 
 
 def _cell_text(cell: object) -> object:

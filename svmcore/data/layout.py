@@ -30,6 +30,7 @@ class Hints:
     index_base: int | None = None
     width: int | None = None  # of the rows that the model takes
     levels: frozenset[str] = frozenset()  # a row that holds one of them is no header
+    needed: frozenset[str] = frozenset()  # those of `names` that must be there, if not all
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Layout:
     names: list[str] | None
     skipped: int  # lines before the first row of data
     titles: int  # lines with text above the table
-    decimal: str | None
+    decimal: str | None  # None where the first rows leave it open
 
 
 def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
@@ -70,7 +71,7 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout:
         width = len(first)
     names = first + [""] * (width - len(first)) if header else None
     skipped = ends[start] if header else ends[start - 1] if start else 0
-    decimal = "." if separator == "," else hints.decimal
+    decimal = "." if separator == "," else None
     if separator != "," or any('"' in line for line in lines):
         decimal = _decimal_mark(below if header else [first, *below]) or decimal
     return Layout(separator, width, names, skipped, filled.index(start), decimal)

@@ -113,7 +113,7 @@ def _parse(data: bytes, partial: bool, hints: Hints, limits: Limits, peek: bool)
     if data.startswith(_PARQUET) and b"\0" in data:
         return read_parquet(data, limits, _PEEK_ROWS if peek else None)
     if data.startswith(_WORKBOOKS):
-        text, notes = workbook_as_csv(data, hints.names, limits)
+        text, notes = workbook_as_csv(data, hints.needed or hints.names, limits)
         table = read_delimited(text, replace(hints, decimal=None), limits)
         table.notes += tuple(notes)
         return table

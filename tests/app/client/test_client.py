@@ -232,6 +232,28 @@ def test_the_model_settles_the_decimal_mark_of_a_file_in_parts(client, small_par
     np.testing.assert_allclose(answers, model.predict([[value, 1]] * 400))
 
 
+@pytest.mark.parametrize("place", [0, 50], ids=["in the first rows", "further down"])
+@pytest.mark.parametrize(("trained", "shown", "value"), [("0.5", "2,5", 1100), ("0,5", "2.5", 1.1)])
+def test_a_decimal_mark_shown_in_one_part_holds_for_all(client, small_parts, trained, shown, value, place):
+    model = svmcore.train(f"a;b;y\n{trained};1;1\n9;2;9\n20;1;20\n".encode(), target="y", kernel="linear", **QUICK)
+    client.upload("mark", model, promote=True)
+    content = "a;b\n" + "7;1\n" * place + f"{shown};1\n" + "1.100;1\n" * 600
+    expected = model.predict([[7, 1]] * place + [[2.5, 1]] + [[value, 1]] * 600)
+    np.testing.assert_allclose(model.predict(content.encode()), expected)
+    np.testing.assert_allclose(small_parts.predict("mark", content.encode()), expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda rows: pd.DataFrame(rows).astype({0: str})], ids=["array", "frame"])
+def test_only_a_file_may_hold_the_target_among_the_rows_to_score(client, small_parts, tmp_path, form):
+    labelled = np.c_[X, X[:, 0]]
+    client.upload("wide", model := svmcore.train(labelled, target=4, **QUICK), promote=True)
+    with pytest.raises(ServerError, match="the model takes 4"):
+        client.predict("wide", form(labelled))
+    np.testing.assert_allclose(client.predict("wide", form(X)), model.predict(X))
+    np.save(tmp_path / "labelled.npy", labelled)
+    np.testing.assert_allclose(small_parts.predict("wide", tmp_path / "labelled.npy"), model.predict(X))
+
+
 @pytest.mark.parametrize(
     ("training", "options", "content"),
     [

@@ -146,6 +146,29 @@ def test_a_file_with_no_header_keeps_its_first_row(title):
     np.testing.assert_array_equal(X, learnt(text(rows))[1])
 
 
+def test_a_decimal_comma_far_down_one_column_holds_for_the_others():
+    encoder = learnt("a;b;y\n" + "7;1.100;p\n3;2.100;q\n" * 25 + "2,5;1.600;p\n")[0]
+    assert encoder.example()["b"] == 1600
+
+
+def test_the_sheet_to_score_is_the_first_with_the_columns_that_the_model_uses():
+    encoder = learnt("row_id,a,b,y\n" + "".join(f"{i},{i % 2 * 2},{i % 4 // 2 * 2},{i % 3}\n" for i in range(40)))[0]
+    assert [column.name for column in encoder.left_out] == ["row_id"]
+    sheets = {
+        "notes": [["row_id", "a"], [1, 7]],
+        "glossary": [["a", "the first"], ["b", "the second"]],
+        "new": [["a", "b"], [2, 0]],
+        "old": [["row_id", "a", "b"], [1, 0, 2]],
+    }
+    book, out = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(out)
+    assert encoder.encode(out.getvalue()).X.tolist() == [[1, -1]]
+
+
 def test_skipped_titles_are_reported_in_scoring_too():
     encoder = learnt("x,y\n1,a\n2,b\n")[0]
     X, warnings, _ = encoder.encode(b"Exported,today\n\nx,y\n1,a\n2,b\n")
