@@ -58,19 +58,24 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
             names = None
             notes.append(f"line {layout.skipped} was read as a header that numbers the columns")
     table = Table(columns, names, notes=notes, line_of=line_of)
-    table.decimal, table.is_text = layout.decimal or _later_decimal_mark(columns, data) or hints.decimal, True
+    table.decimal, table.is_text = layout.decimal or _later_decimal_mark(columns) or hints.decimal, True
     _refuse_totals(table)
     return table
 
 
-def _later_decimal_mark(columns: list[Column], data: bytes) -> str | None:
+def _later_decimal_mark(columns: list[Column]) -> str | None:
     """The mark that some whole column needs, unless another column needs the other."""
     needed = [
         mark
         for mark, other in (",.", ".,")
-        if mark.encode() in data and any(_parses(column, mark) and not _parses(column, other) for column in columns)
+        if any(_may_hold(column, mark) and _parses(column, mark) and not _parses(column, other) for column in columns)
     ]
     return needed[0] if len(needed) == 1 else None
+
+
+def _may_hold(column: Column, mark: str) -> bool:
+    """Searching a large column's bytes takes far less time than parsing it twice."""
+    return not column.is_arrow or any(mark.encode() in part.buffers()[2].to_pybytes() for part in column.cells.chunks)
 
 
 def _parses(column: Column, decimal: str) -> bool:

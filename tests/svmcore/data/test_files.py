@@ -146,8 +146,9 @@ def test_a_file_with_no_header_keeps_its_first_row(title):
     np.testing.assert_array_equal(X, learnt(text(rows))[1])
 
 
-def test_a_decimal_comma_far_down_one_column_holds_for_the_others():
-    encoder = learnt("a;b;y\n" + "7;1.100;p\n3;2.100;q\n" * 25 + "2,5;1.600;p\n")[0]
+@pytest.mark.parametrize("count", [25, 2500], ids=["small", "large"])
+def test_a_decimal_comma_far_down_one_column_holds_for_the_others(count):
+    encoder = learnt("a;b;y\n" + "7;1.100;p\n3;2.100;q\n" * count + "2,5;1.600;p\n")[0]
     assert encoder.example()["b"] == 1600
 
 
