@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from app import summary
 from app.console import charts, tables
@@ -97,10 +96,7 @@ def version_page(
 
 
 def report_page(name: str, version: Version, aliases: Mapping[str, int], model: Model, origin: str | None) -> str:
-    """`origin` is as the user typed it. The page is made to be passed on, so it gets no password from there."""
-    url = urlsplit(origin or "http://127.0.0.1:8000")
-    origin = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-    return version_page(name, version, aliases, View.of(model), origin, True, None)
+    return version_page(name, version, aliases, View.of(model), origin or "http://127.0.0.1:8000", True, None)
 
 
 def _curl_line(url: str, example: Any, keyed: bool) -> str:

@@ -61,10 +61,10 @@ def imported(folder, estimator):
     return import_model(folder / "model.joblib")
 
 
-def page_of(model, origin=None):
+def page_of(model):
     file = "0" * 64 + "-00000000.safetensors"
     version = Version(version=1, created=datetime.now(UTC), file=file, size=1, type="svc", converged=True)
-    return report_page("model", version, {}, model, origin)
+    return report_page("model", version, {}, model, None)
 
 
 def test_the_textbook_boundary_margins_and_support_vectors_are_where_the_theory_puts_them():
@@ -211,9 +211,3 @@ def test_small_tuning_scores_keep_their_digits():
     tuning = svmcore.train(X, 0.01 * X[:, 0], C=1, epsilon=0, tune=True, metric="neg_mean_squared_error").report.tuning
     shown = [float(cell.text) for row in tables.search(tuning).cells for cell in row]
     assert sorted(shown) == pytest.approx(sorted(one.score for one in tuning.grid), rel=0.01)
-
-
-def test_a_report_has_a_working_address_and_not_its_password():
-    page = page_of(clusters(2), "https://me:secret@localhost:8443/svm/")
-    assert "https://localhost:8443/svm/predict?" in page
-    assert "secret" not in page
