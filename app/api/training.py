@@ -22,7 +22,7 @@ from app.errors import Invalid, Unavailable
 from app.jobs.job import Job, Status
 from app.registry import check_name
 from app.storage import disk_errors
-from svmcore.data import Limits, check_columns, peek_columns, read_table
+from svmcore.data import Limits, check_columns, read_table
 from svmcore.report import Label
 from svmcore.spec import TrainSpec
 
@@ -152,7 +152,7 @@ def _check_data(upload: Upload, spec: TrainSpec, limits: Limits) -> None:
 
     expect = () if spec.target is None else (spec.target,)
     if isinstance(upload.source, Path):
-        table = peek_columns(upload.source, header=spec.header, name=upload.name, limits=limits, expect=expect)
+        table = read_table(upload.source, header=spec.header, name=upload.name, limits=limits, expect=expect, peek=True)
     else:
         table = read_table(upload.source, limits=limits)
         gather(table, upload.targets, None, spec, limits)

@@ -8,7 +8,7 @@ from svmcore.data.encoder import ColumnInfo, Encoder, LeftOut
 from svmcore.data.labels import Labelled, check_columns, labelled
 from svmcore.data.limits import DEFAULT_LIMITS, Limits
 from svmcore.data.numeric import Numeric, Sparse
-from svmcore.data.reading import peek_columns, read_table
+from svmcore.data.reading import read_table
 from svmcore.data.table import Table
 from svmcore.data.text import Text
 
@@ -29,6 +29,5 @@ __all__ = [
     "check_columns",
     "labelled",
     "level_text",
-    "peek_columns",
     "read_table",
 ]

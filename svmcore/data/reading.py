@@ -37,24 +37,14 @@ def read_table(
     name: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
     expect: Iterable[str | int | None] = (),
+    peek: bool = False,
 ) -> Table:
     """Read a path, a file's bytes, an array, a sparse matrix, a data frame or a list of JSON rows.
 
     `name` is what messages call the file. `expect` names columns that it should have, which settles its header.
+    With `peek`, only the first rows of a large file are read.
     """
-    return read_with(source, Hints(header, known_names(expect)), name, limits)
-
-
-def peek_columns(
-    source: Any,
-    *,
-    header: bool | None = None,
-    name: str | None = None,
-    limits: Limits = DEFAULT_LIMITS,
-    expect: Iterable[str | int | None] = (),
-) -> Table:
-    """Like `read_table`, but of a large file only the first rows."""
-    return read_with(source, Hints(header, known_names(expect)), name, limits, peek=True)
+    return read_with(source, Hints(header, known_names(expect)), name, limits, peek)
 
 
 def known_names(names: Iterable[str | int | None]) -> frozenset[str]:

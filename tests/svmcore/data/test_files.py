@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from svmcore.data import Encoder, Limits, labelled, peek_columns, read_table
+from svmcore.data import Encoder, Limits, labelled, read_table
 from svmcore.errors import InputError, LimitError
 
 NAMES = ["amount", "count", "city", "member", "joined", "y"]
@@ -333,7 +333,7 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused_before_the_grid_is
 
 @pytest.mark.parametrize("encode", [str.encode, lambda s: s.encode("utf-16"), lambda s: gzip.compress(s.encode())])
 def test_a_peek_reads_only_the_beginning(encode):
-    table = peek_columns(encode("é,text\n" + '1,"über\nzwei Zeilen"\n' * 100_000 + "ragged\n"))
+    table = read_table(encode("é,text\n" + '1,"über\nzwei Zeilen"\n' * 100_000 + "ragged\n"), peek=True)
     assert table.names == ("é", "text")
     assert 0 < len(table) < 100_000
 
