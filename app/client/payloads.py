@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -72,7 +73,7 @@ def rows_to_score(source: Any, header: bool | None) -> Rows:
         return Rows(len(table), ANY_FILE if table.from_file else NPY, lambda part: _npy(table.matrix[part]))
     columns = _arrow(table)
     if table.is_text:
-        if header is None and not table.named and any("title" in note for note in table.notes):
+        if header is None and not table.named and table.titles:
             raise InputError(
                 "the first line of this large file may be a title or a header: set header=false for a title, "
                 "or quote the cells below a header that hold a separator"
@@ -136,6 +137,8 @@ def _json(document: Any) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, (np.ndarray, np.generic)):
             return value.tolist()
+        if isinstance(value, Decimal):
+            return str(value)  # a float would respell a code such as 1.10
         if hasattr(value, "isoformat"):
             return value.isoformat() if value == value else None
         raise InputError(f"{value!r:.80} cannot be sent: a row holds numbers, text, booleans, dates and None")

@@ -58,7 +58,8 @@ def read_delimited(data: bytes, hints: Hints, limits: Limits) -> Table:
             names = None
             notes.append(f"line {layout.skipped} was read as a header that numbers the columns")
     table = Table(columns, names, notes=notes, line_of=line_of)
-    table.decimal, table.is_text = layout.decimal or _later_decimal_mark(columns) or hints.decimal, True
+    table.is_text, table.titles = True, layout.titles
+    table.decimal = layout.decimal or _later_decimal_mark(columns) or hints.decimal
     _refuse_totals(table)
     return table
 

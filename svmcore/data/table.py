@@ -53,6 +53,7 @@ class Table:
         self.from_file = False
         self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
         self.is_text = False  # whether its cells came with no types
+        self.titles = 0  # a text file's lines that were skipped above the table
         self.decimal: str | None = "."  # a text file's decimal mark; None if it does not show
         self.labels: Column | None = None  # those of a LIBSVM file
         self.index_base: int | None = None

@@ -2,10 +2,12 @@
 
 import re
 import threading
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -275,6 +277,24 @@ def test_a_title_is_reported_and_never_guessed_in_a_file_in_parts(client, small_
     with pytest.raises(svmcore.InputError, match="title or a header"):
         small_parts.predict("title", column)
     np.testing.assert_allclose(small_parts.predict("title", column.replace(b"1,5", b'"1,5"')), model.predict(column))
+
+
+@pytest.mark.filterwarnings("ignore:of the workbook's 2 sheets")
+def test_a_sheets_name_is_not_taken_for_a_title(small_parts, quadrants, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "titles"
+    book.create_sheet("empty")
+    for row in X[:50].tolist():
+        book.active.append(row)
+    book.save(tmp_path / "rows.xlsx")
+    assert small_parts.predict("quadrants", tmp_path / "rows.xlsx").tolist() == quadrants.predict(X[:50]).tolist()
+
+
+def test_decimal_cells_are_scored_as_amounts_and_as_codes(client):
+    content = b"1,5;1.10;1,5\n2,5;1.1;9,5\n3,5;x;3,5\n" * 9
+    client.upload("exact", model := svmcore.train(content, target=2, header=False, categorical=[1], **QUICK))
+    frame = pd.DataFrame({0: [Decimal("1.500"), Decimal("2.500")], 1: [Decimal("1.10")] * 2})
+    np.testing.assert_allclose(client.predict("exact", frame), model.predict([[1.5, "1.10"], [2.5, "1.10"]]))
 
 
 def test_categorical_labels_keep_their_type(client):
