@@ -21,10 +21,10 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 import svmcore
-from app.client import Client
 from benchmarks import peer_servers
 from benchmarks.cases import libsvm
 from benchmarks.timing import DATA, median_seconds, print_table
+from svmserve.client import Client
 from tests.servers import environment, serve
 
 SCRIPT = Path(__file__).with_name("peer_script.py")
@@ -64,9 +64,9 @@ def predict(folder: Path) -> Iterator[Row]:
     rows = pd.DataFrame(resampled(X, 1_000_000).round(5), columns=list("abcd"))
     rows.to_csv(folder / "rows.csv", index_label="id")
     for kernel, scores in (("rbf", []), ("linear", ["scores"])):
-        run(folder, "-m", "app", "train", "fit.csv", "-m", kernel, "--target", "y", "--kernel", kernel)
+        run(folder, "-m", "svmserve", "train", "fit.csv", "-m", kernel, "--target", "y", "--kernel", kernel)
         flags = ["-m", kernel, "--keep", "id", "-o", "ours.csv", *(f"--{flag}" for flag in scores)]
-        ours, peers = seconds(partial(run, folder, "-m", "app", "predict", "rows.csv", *flags)), {}
+        ours, peers = seconds(partial(run, folder, "-m", "svmserve", "predict", "rows.csv", *flags)), {}
         for library in LIBRARIES[: 1 if kernel == "linear" else None]:
             run(folder, SCRIPT, library, "train", "fit.csv", "peer.joblib", "y", kernel, 0)
             command = [SCRIPT, library, "predict", "rows.csv", "peer.joblib", "peer.csv", *scores]
@@ -112,7 +112,7 @@ def train(folder: Path) -> Iterator[Row]:
     }
     for job, (file, target, folds) in jobs.items():
         flags = ["-m", "model", "--target", target, "--validation" if folds else "--no-validation"]
-        ours = seconds(partial(run, folder, "-m", "app", "train", file, *flags))
+        ours = seconds(partial(run, folder, "-m", "svmserve", "train", file, *flags))
         peers = {
             library: seconds(partial(run, folder, SCRIPT, library, "train", file, "peer.joblib", target, "rbf", folds))
             for library in LIBRARIES

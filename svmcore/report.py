@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from svmcore.machine import Machine
 from svmcore.params import SvmType
+from svmcore.prediction import Machine
 
 Label = bool | int | float | str
 

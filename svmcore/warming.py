@@ -3,9 +3,9 @@
 import numpy as np
 
 from svmcore.data import Encoder, read_table
-from svmcore.fitting import fit
 from svmcore.kernels import linear, rbf
 from svmcore.params import Params
+from svmcore.svm import fit
 
 
 def warm_up() -> None:

@@ -43,7 +43,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.folder / f"server-{self.port}.log"
         self.env = environment(**{"job_priority": "normal"} | settings) | (env or {})
-        call = f"from app.serving import serve; serve('127.0.0.1', {self.port}, {workers}, {trainer})"
+        call = f"from svmserve.serving import serve; serve('127.0.0.1', {self.port}, {workers}, {trainer})"
         self.command = [sys.executable, "-P", "-c", call]
         self.key = settings.get("admin_key")
         self.process = self.http = None

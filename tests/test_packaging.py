@@ -45,11 +45,12 @@ def install(folder, requirement):
 
 def reuse_compiled_code(packages):
     """Numba trusts a cache whose source has the size and time that it recorded, and compiling takes half a minute."""
-    for cache in (*ROOT.glob("app/**/*.nb[ic]"), *ROOT.glob("svmcore/**/*.nb[ic]")):
-        (target := packages / cache.relative_to(ROOT)).parent.mkdir(exist_ok=True)
-        shutil.copy(cache, target)
-    for source in packages.glob("*/**/*.py"):
-        shutil.copystat(ROOT / source.relative_to(packages), source)
+    for root, package in ((ROOT / "app", "svmserve"), (ROOT, "svmcore")):
+        for cache in root.glob(f"{package}/**/*.nb[ic]"):
+            (target := packages / cache.relative_to(root)).parent.mkdir(exist_ok=True)
+            shutil.copy(cache, target)
+        for source in packages.glob(f"{package}/**/*.py"):
+            shutil.copystat(root / source.relative_to(packages), source)
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -60,11 +61,12 @@ def test_an_install_trains_serves_and_reports_from_another_folder(repository, tm
     reuse_compiled_code(packages)
     programs, server = tmp_path / "venv" / "bin", Server(tmp_path / "elsewhere")
     server.env.pop("PYTHONPATH", None)
-    probe = "import app, svmcore; print(app.__file__, svmcore.__file__)"
+    probe = "import svmserve, svmcore; print(svmserve.__file__, svmcore.__file__)"
     where = run(programs / "python", "-c", probe, cwd=tmp_path, env=server.env)
     assert all(Path(file).is_relative_to(packages) for file in where.split())
+    assert {path.name for path in packages.iterdir() if (path / "__init__.py").exists()} == {"svmcore", "svmserve"}
 
-    # A user's own package of the same name must not shadow ours.
+    # `app` is the usual name of a user's own package.
     (server.folder / "app").mkdir(parents=True)
     (server.folder / "app" / "__init__.py").write_text("raise SystemExit('the wrong app')")
     (server.folder / "rows.csv").write_text("size,kind\n" + "1,small\n2,small\n8,large\n9,large\n" * 10)

@@ -26,7 +26,9 @@ def test_a_new_user_gets_from_a_csv_to_a_tuned_promoted_model_and_its_report(tmp
     with serve(tmp_path) as server:
 
         def run(line):
-            line = line.replace("localhost:8000", f"localhost:{server.port}").replace(".venv/bin/svmserve", "$0 -m app")
+            line = line.replace("localhost:8000", f"localhost:{server.port}").replace(
+                ".venv/bin/svmserve", "$0 -m svmserve"
+            )
             line = line.replace("curl ", "curl --silent --fail-with-body --noproxy '*' ")
             return subprocess.check_output(["sh", "-c", line, sys.executable], cwd=tmp_path, env=server.env, text=True)
 

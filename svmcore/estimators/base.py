@@ -14,15 +14,15 @@ from sklearn.utils import _safe_indexing, check_consistent_length, check_random_
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from svmcore import fitting
+from svmcore import svm
 from svmcore.arrays import Floats, Indices, Matrix, as_dense, canonical, is_dense
 from svmcore.control import Control, Progress
 from svmcore.errors import FitWarning, InputError
 from svmcore.kernels import Kernel, default_gamma, parse_kernel
 from svmcore.kernels.algebra import check_parameter
-from svmcore.machine import Certificate, Machine
-from svmcore.machine.finite import first_not_finite
 from svmcore.params import CLASSIFIERS, Params, SvmType, check_number, check_weights, class_weights
+from svmcore.prediction import Certificate, Machine
+from svmcore.prediction.finite import first_not_finite
 
 KernelOption: TypeAlias = str | Kernel | Callable[[Any, Any], Any]
 Callback: TypeAlias = Callable[[Progress], object] | None
@@ -56,7 +56,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         options |= {name: vars(self)[name] for name in ("tol", "max_iter", "cache_size", "shrinking", "device")}
         params = Params(self._type, kernel, **options)
         rows = X if kernel is not None else _checked_gram(self.kernel(X, X) if callable(self.kernel) else X)
-        self.machine_ = machine = fitting.fit(rows, y, params, weight, control, labels)
+        self.machine_ = machine = svm.fit(rows, y, params, weight, control, labels)
         self.shape_fit_, self._gamma = getattr(X, "shape", (_count(X),)), gamma
         self._vectors = _safe_indexing(X, machine.support) if self._takes_anything else machine.vectors
         if classes is not None:

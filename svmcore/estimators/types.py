@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from svmcore.arrays import Floats
 from svmcore.errors import InputError
 from svmcore.estimators.base import BaseSVM, Callback, KernelOption
-from svmcore.machine.multiclass import pairs_of
+from svmcore.prediction.multiclass import pairs_of
 
 
 class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]

@@ -16,9 +16,9 @@ from svmcore.errors import InputError, ModelFileError
 from svmcore.estimators.base import BaseSVM
 from svmcore.interchange.imported import foreign_kernel, foreign_machine, imported_model
 from svmcore.interchange.pipelines import encoder_of
-from svmcore.machine import Machine
 from svmcore.model import Model
 from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.prediction import Machine
 from svmcore.spec import applies
 
 _TYPES: dict[type, SvmType] = {

@@ -8,9 +8,9 @@ import numpy as np
 from svmcore.data import Encoder
 from svmcore.errors import ModelFileError
 from svmcore.kernels import Kernel, parse_kernel
-from svmcore.machine import Machine
-from svmcore.machine.multiclass import pair_coefficients
 from svmcore.model import Model
+from svmcore.prediction import Machine
+from svmcore.prediction.multiclass import pair_coefficients
 from svmcore.report import Label, Parameters, Report, machine_facts
 from svmcore.spec import TrainSpec
 

@@ -17,7 +17,7 @@ as_int = cast(Callable[[Any], int], np.int64)
 
 _INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Numba renews a cached function only when its own file changes, but these files' code is compiled into others.
-_SHARED = ("kernels/*.py", "solver/*.py", "fitting/formulations.py", "machine/multiclass.py", "machine/scoring.py")
+_SHARED = ("kernels/*.py", "solver/*.py", "svm/formulations.py", "prediction/multiclass.py", "prediction/scoring.py")
 _ROOT = Path(__file__).parents[1]
 _STAMP = zlib.crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(_ROOT.glob(pattern))))
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.data import Labelled
 from svmcore.errors import InputError
-from svmcore.machine import Machine
+from svmcore.prediction import Machine
 from svmcore.report import Baseline, ClassMetrics, Label, Metrics
 
 _MAX_CONFUSION_CLASSES = 100

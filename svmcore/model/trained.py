@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats
 from svmcore.data import DEFAULT_LIMITS, Encoder, Limits
 from svmcore.errors import InputError, ModelFileError
-from svmcore.machine import Machine
 from svmcore.model import file as modelfile
 from svmcore.model.evaluation import evaluate
 from svmcore.model.support import SupportVectors, support_page
+from svmcore.prediction import Machine
 from svmcore.report import Label, Metrics, Report
 from svmcore.spec import TrainSpec
 

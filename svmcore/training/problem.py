@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
 from svmcore.control import Control
-from svmcore.fitting import fit
 from svmcore.kernels import default_gamma, parse_kernel
-from svmcore.machine import Machine
 from svmcore.model.metrics import mean_and_deviation
 from svmcore.params import Params, SvmType, class_weights
+from svmcore.prediction import Machine
 from svmcore.report import Label, Parameters
 from svmcore.spec import REGRESSORS, TrainSpec, applies
+from svmcore.svm import fit
 
 Setting = Mapping[str, float]
 """Values for some of C, gamma, nu and epsilon, in the units that a user gives them in."""

@@ -12,8 +12,8 @@ import numpy as np
 from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits, read_table
 from svmcore.errors import FitWarning, InputError
-from svmcore.machine import Machine
 from svmcore.model import Model
+from svmcore.prediction import Machine
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
 from svmcore.training.examples import Examples, gather

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
 from svmcore.errors import InputError
-from svmcore.machine import Machine
 from svmcore.model import metrics
+from svmcore.prediction import Machine
 from svmcore.spec import ProbabilityMetric, TwoClassMetric
 from svmcore.training.folds import FOLDS
 from svmcore.training.problem import Problem

@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.errors import InputError
-from svmcore.fitting import Fitter
 from svmcore.report import Candidate, Tuning
 from svmcore.spec import ProbabilityMetric
+from svmcore.svm import Fitter
 from svmcore.training.folds import FOLDS, assign_folds, run_each
 from svmcore.training.grid import Grid, flexibility
 from svmcore.training.problem import Problem, ran_out_of_time

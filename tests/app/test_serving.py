@@ -10,8 +10,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from app.registry import Registry
-from app.settings import Settings
+from svmserve.registry import Registry
+from svmserve.settings import Settings
 from tests.app.api.samples import log_lines, metric, naming_model, refusal
 from tests.servers import Server, eventually, serve
 
@@ -158,7 +158,7 @@ def test_ready_waits_for_the_live_models_and_not_for_a_damaged_one(tmp_path):
 
 def test_a_bare_uvicorn_keeps_the_loopback_rule(tmp_path):
     server = Server(tmp_path)
-    server.command = [sys.executable, "-m", "uvicorn", "app.main:app", "--port", str(server.port)]
+    server.command = [sys.executable, "-m", "uvicorn", "svmserve.main:app", "--port", str(server.port)]
     try:
         assert server.start().http.get("/models").json() == {"models": []}
         assert "proxy" in refusal(server.http.get("/models", headers={"X-Forwarded-For": "127.0.0.1"}), 403)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from app.settings import Settings
+from svmserve.settings import Settings
 
 
 def test_variables_are_read_with_units_and_an_empty_key_is_no_key(monkeypatch):

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.errors import ReadOnly, StorageFull, Unavailable
-from app.storage import open_store
+from svmserve.errors import ReadOnly, StorageFull, Unavailable
+from svmserve.storage import open_store
 from tests import backends
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from svmcore import SVC, InputError
 from svmcore.kernels import default_gamma, laplacian, linear, mercer_check, parse_kernel, poly, rbf, sigmoid
-from svmcore.machine import Machine
+from svmcore.prediction import Machine
 from tests.svmcore.oracle import kkt_gap
 
 FORMULAS = {

@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from svmcore import SVC, SVR, FitWarning, InputError, NuSVC, NuSVR, OneClassSVM
-from svmcore.machine import Machine
+from svmcore.prediction import Machine
 from tests.svmcore.oracle import kkt_gap
 
 

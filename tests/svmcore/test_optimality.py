@@ -8,9 +8,9 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import scale
 
 import svmcore
-from svmcore.fitting import Fitter
 from svmcore.kernels import rbf
 from svmcore.params import Params
+from svmcore.svm import Fitter
 from tests.svmcore.oracle import kernel_of, kkt_gap, objective
 
 TYPES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]

@@ -4,8 +4,8 @@ import re
 import httpx
 import pytest
 
-from app.main import create_app
-from app.settings import Settings
+from svmserve.main import create_app
+from svmserve.settings import Settings
 from tests.app.api.samples import log_lines, naming_model, refusal
 from tests.servers import eventually, serve
 

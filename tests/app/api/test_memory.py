@@ -66,7 +66,7 @@ def test_a_ready_server_has_loaded_all_compiled_code_and_no_second_blas(lean):
     script = """
 import asyncio, gc, sys, httpx
 from numba.core.dispatcher import Dispatcher
-from app.main import app
+from svmserve.main import app
 
 async def main():
     service = app.api.state.service

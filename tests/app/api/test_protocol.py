@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from app.registry import Registry
-from app.settings import Settings
+from svmserve.registry import Registry
+from svmserve.settings import Settings
 from tests.app.api.samples import metric, naming_model
 from tests.servers import Server
 
@@ -62,7 +62,7 @@ def test_both_ways_give_the_same_answer(http, target):
 def test_the_idle_timer_does_not_cut_off_a_request_that_follows_an_eager_answer(tmp_path):
     Registry(Settings(models=str(tmp_path / "models"))).publish("wire", naming_model(1))
     server = Server(tmp_path, trainer=False)
-    server.command[-1] = f"import app.serving; app.serving.KEEP_ALIVE_SECONDS = 0.2; {server.command[-1]}"
+    server.command[-1] = f"import svmserve.serving; svmserve.serving.KEEP_ALIVE_SECONDS = 0.2; {server.command[-1]}"
     server.start()
     try:
         server.http.post("/predict", json=[[0]])

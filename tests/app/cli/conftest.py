@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from app.cli import main
+from svmserve.cli import main
 from tests.servers import serve
 
 KEY = "admin-key"

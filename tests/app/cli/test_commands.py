@@ -209,7 +209,7 @@ def test_control_characters_in_a_file_never_reach_the_terminal(svmserve):
 
 
 def test_help_imports_no_numerical_library(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "app", "predict", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "svmserve", "predict", "--help"]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "typer" in loaded
@@ -219,7 +219,7 @@ def test_help_imports_no_numerical_library(tmp_path):
 def test_a_terminal_shows_a_bar_and_ctrl_c_publishes_nothing(tmp_path):
     random = np.random.default_rng(0)
     np.save(tmp_path / "noise.npy", np.c_[random.normal(size=(20_000, 20)), random.integers(2, size=20_000)])
-    command = [sys.executable, "-m", "app", "train", "noise.npy", "-m", "noise", "--target", "-1", "--tune"]
+    command = [sys.executable, "-m", "svmserve", "train", "noise.npy", "-m", "noise", "--target", "-1", "--tune"]
     screen, terminal = pty.openpty()
     env = environment() | {"TERM": "xterm"}
     with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=terminal) as process, open(screen, "rb", 0) as output:
@@ -238,7 +238,7 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_publishes_nothing(tmp_path):
 
 def test_a_running_server_picks_up_an_offline_version(svmserve, fruit, tmp_path):
     port = free_port()
-    command = [sys.executable, "-m", "app", "serve", "--port", str(port), "--no-trainer"]
+    command = [sys.executable, "-m", "svmserve", "serve", "--port", str(port), "--no-trainer"]
 
     def predict():
         with suppress(httpx.TransportError):
@@ -262,7 +262,7 @@ def test_ctrl_c_while_a_command_is_imported_is_no_traceback(svmserve, monkeypatc
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("app.cli.import_module", interrupt)
+    monkeypatch.setattr("svmserve.cli.import_module", interrupt)
     try:
         assert svmserve("train", status=130).err == ""
     except KeyboardInterrupt:

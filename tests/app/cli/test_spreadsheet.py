@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.cli.spreadsheet import csv_blocks
+from svmserve.cli.spreadsheet import csv_blocks
 
 
 def read_back(columns):

@@ -20,7 +20,7 @@ def stored(svmserve, fruit):
 
 
 def spawn(*arguments, unbuffered="", **options):
-    command, env = [sys.executable, "-m", "app", *arguments], environment() | {"PYTHONUNBUFFERED": unbuffered}
+    command, env = [sys.executable, "-m", "svmserve", *arguments], environment() | {"PYTHONUNBUFFERED": unbuffered}
     return subprocess.run(command, env=env, stderr=subprocess.PIPE, text=True, check=False, **options)
 
 

@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 
 import svmcore
-from app.client import Client, JobFailed, ServerError, Unreachable
+from svmserve.client import Client, JobFailed, ServerError, Unreachable
 from tests.servers import free_port, serve
 
 RANDOM = np.random.default_rng(0)

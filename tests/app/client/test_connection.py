@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from app.client import Client, JobFailed, ServerError, Unreachable
+from svmserve.client import Client, JobFailed, ServerError, Unreachable
 from tests.servers import free_port
 
 ROWS = b"x,y\n1,a\n5,b\n"
@@ -86,7 +86,7 @@ def test_a_poll_may_last_longer_than_the_timeout_for_other_answers():
 
 
 def test_a_poll_that_is_never_answered_is_given_up_and_sent_again(monkeypatch):
-    monkeypatch.setattr("app.client.connection._POLL_SECONDS", 0.2, raising=False)
+    monkeypatch.setattr("svmserve.client.connection._POLL_SECONDS", 0.2, raising=False)
     polls, over = [], threading.Event()
 
     def answer(path):

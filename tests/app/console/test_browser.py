@@ -14,8 +14,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import svmcore
-from app.cli import main
-from app.client import Client
+from svmserve.cli import main
+from svmserve.client import Client
 from tests.servers import serve
 
 KEY, PREFIX = "admin-key", "/svm"

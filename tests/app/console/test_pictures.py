@@ -13,14 +13,14 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import svmcore
-from app.console import tables
-from app.console.boundary import boundary_chart
-from app.console.charts import colour
-from app.console.pages import report_page
-from app.console.plane import Plane
-from app.registry import Version
 from svmcore.interchange import import_model
-from svmcore.machine import Machine
+from svmcore.prediction import Machine
+from svmserve.console import tables
+from svmserve.console.boundary import boundary_chart
+from svmserve.console.charts import colour
+from svmserve.console.pages import report_page
+from svmserve.console.plane import Plane
+from svmserve.registry import Version
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(120, 5))
@@ -133,7 +133,7 @@ def test_every_kind_of_model_gets_its_pictures(source, y, options, pictures):
 
 def test_the_grid_is_as_fine_as_the_machines_own_cost_allows(monkeypatch):
     model = clusters(30)
-    monkeypatch.setattr("app.console.plane._PICTURE_COST", 50**2 * model.machine.cost)
+    monkeypatch.setattr("svmserve.console.plane._PICTURE_COST", 50**2 * model.machine.cost)
     assert Plane(model).steps == 50
 
 
@@ -155,7 +155,7 @@ def test_a_category_that_decides_the_label_is_an_axis_before_amounts_that_do_not
 
 def test_choosing_the_axes_of_a_costly_model_takes_less_than_drawing_it(monkeypatch):
     model, scored = clusters(3, width=50), []
-    monkeypatch.setattr("app.console.plane._PICTURE_COST", model.machine.cost)
+    monkeypatch.setattr("svmserve.console.plane._PICTURE_COST", model.machine.cost)
     decision = Machine.decision
     monkeypatch.setattr(Machine, "decision", lambda self, X, shape: scored.append(len(X)) or decision(self, X, shape))
     assert Plane(model).steps ** 2 / 4 > sum(scored) > 0

@@ -6,9 +6,9 @@ from functools import partial
 from starlette.requests import Request
 
 import svmcore
-from app.api.service import Service
-from app.console import routes
-from app.settings import Settings
+from svmserve.api.service import Service
+from svmserve.console import routes
+from svmserve.settings import Settings
 
 
 def test_a_page_that_is_drawn_already_does_not_wait_while_another_is_drawn(tmp_path):

@@ -53,7 +53,7 @@ class Worker:
         self.process = None
 
     def start(self):
-        call = "from app.jobs.worker import run_worker; from app.settings import Settings; run_worker(Settings())"
+        call = "from svmserve import settings; import svmserve.jobs.worker as w; w.run_worker(settings.Settings())"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", call], cwd=self.folder, env=self.env, stdout=log, stderr=log
@@ -61,7 +61,7 @@ class Worker:
         return self
 
     def child(self):
-        return descendant(self.process.pid, "app.jobs.child")
+        return descendant(self.process.pid, "svmserve.jobs.child")
 
     def lines(self):
         return [json.loads(line) for line in self.log.read_text().splitlines()]

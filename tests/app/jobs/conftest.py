@@ -2,10 +2,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.jobs import Jobs
-from app.registry import Registry
-from app.settings import Settings
 from svmcore.spec import TrainSpec
+from svmserve.jobs import Jobs
+from svmserve.registry import Registry
+from svmserve.settings import Settings
 from tests.app.jobs.cluster import ENDLESS, Worker, noise_csv, small_csv
 from tests.servers import eventually
 

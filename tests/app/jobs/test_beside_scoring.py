@@ -34,6 +34,6 @@ def test_predictions_are_answered_during_a_fit_whose_every_thread_gives_way(tmp_
         job = server.http.post("/train?model=n", data=ENDLESS, files={"file": ("data.csv", noise_csv())}).json()["id"]
         eventually(lambda: "fit" in server.http.get(f"/jobs/{job}").json()["progress"]["stage"], 220)
         assert [predict(server) for _ in range(200)] == [[2]] * 200
-        threads = descendant(server.process.pid, "app.jobs.child").threads()
+        threads = descendant(server.process.pid, "svmserve.jobs.child").threads()
         assert {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in threads} == {19}
         assert server.http.get(f"/jobs/{job}").json()["status"] == "running"

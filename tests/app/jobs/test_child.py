@@ -4,8 +4,8 @@ from multiprocessing import Pipe
 
 import pytest
 
-from app.jobs.child import Fitting
-from app.jobs.job import Message, Order
+from svmserve.jobs.child import Fitting
+from svmserve.jobs.job import Message, Order
 
 
 @pytest.mark.parametrize(("code", "words"), [(errno.EROFS, "read-only"), (errno.ENOSPC, "no room")])

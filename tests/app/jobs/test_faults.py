@@ -11,11 +11,11 @@ import httpx
 import psutil
 import pytest
 
-from app.jobs.database import Database
-from app.jobs.worker import sweep
-from app.registry import Registry
-from app.settings import Settings
-from app.storage import open_store
+from svmserve.jobs.database import Database
+from svmserve.jobs.worker import sweep
+from svmserve.registry import Registry
+from svmserve.settings import Settings
+from svmserve.storage import open_store
 from tests import backends
 from tests.app.jobs.cluster import Worker, running, small_csv
 from tests.servers import Server, eventually

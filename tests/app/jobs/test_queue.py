@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from app.errors import Invalid, NotFound, QueueFull, Unavailable
-from app.jobs.database import Database
-from app.jobs.worker import sweep
 from svmcore.spec import TrainSpec
+from svmserve.errors import Invalid, NotFound, QueueFull, Unavailable
+from svmserve.jobs.database import Database
+from svmserve.jobs.worker import sweep
 from tests import backends
 from tests.app.jobs.cluster import small_csv
 from tests.servers import free_port
@@ -130,7 +130,6 @@ def test_a_database_that_is_down_refuses_the_job_and_keeps_its_password(open_sit
 
 
 def test_a_server_that_only_scores_imports_no_database_library():
-    code = (
-        "import sys, app.jobs, app.registry; print([m for m in ('dbos', 'sqlalchemy', 'sklearn') if m in sys.modules])"
-    )
+    code = "import sys, svmserve.jobs, svmserve.registry; "
+    code += "print([m for m in ('dbos', 'sqlalchemy', 'sklearn') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

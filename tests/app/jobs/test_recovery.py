@@ -57,7 +57,7 @@ def test_a_frozen_worker_loses_its_job_and_cannot_publish_it_again(site):
     assert (first.version, site.jobs.get(job.id)) == (1, first)
 
 
-@pytest.mark.parametrize("victim", ["server", "app.jobs.worker", "app.jobs.child"])
+@pytest.mark.parametrize("victim", ["server", "svmserve.jobs.worker", "svmserve.jobs.child"])
 def test_kill_9_with_one_job_running_and_two_queued_loses_none(tmp_path, victim):
     server = Server(tmp_path, worker_timeout=2, job_priority="normal").start()
 
@@ -70,7 +70,7 @@ def test_kill_9_with_one_job_running_and_two_queued_loses_none(tmp_path, victim)
         ids = [submit(noise_csv(), max_time=2, **ENDLESS), *(submit(small_csv(), target="y") for _ in range(2))]
         eventually(lambda: "fit" in server.http.get(f"/jobs/{ids[0]}").json()["progress"]["stage"], 180)
         process = psutil.Process(server.process.pid) if victim == "server" else descendant(server.process.pid, victim)
-        scratch = descendant(server.process.pid, "app.jobs.child").environ()["TMPDIR"]
+        scratch = descendant(server.process.pid, "svmserve.jobs.child").environ()["TMPDIR"]
         family = [process, *process.children(recursive=True)]
         process.kill()
         eventually(lambda: not any(map(running, family)), 20, "the orphans to exit")

@@ -16,8 +16,8 @@ from tests.servers import eventually
 def site(open_site):
     with open_site(job_grace_seconds=4, max_rows=6000) as site:
         # A user's own package of this name must not be the one that the child imports.
-        (site.folder / "app").mkdir()
-        (site.folder / "app/__init__.py").write_text("raise SystemExit('the wrong app')")
+        (site.folder / "svmserve").mkdir()
+        (site.folder / "svmserve/__init__.py").write_text("raise SystemExit('the wrong package')")
         site.worker()
         yield site
 

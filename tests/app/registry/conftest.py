@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import svmcore
-from app.registry import Registry
-from app.settings import Settings
+from svmserve.registry import Registry
+from svmserve.settings import Settings
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from app.errors import Damaged, Invalid, NotFound, Unavailable
-from app.registry import ModelCache, Registry, reading
+from svmserve.errors import Damaged, Invalid, NotFound, Unavailable
+from svmserve.registry import ModelCache, Registry, reading
 from tests import backends
 from tests.servers import eventually
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from app.errors import Conflict, Damaged, Invalid, NotFound, Revoked, StorageFull, Unavailable
-from app.registry import Published, Registry
-from app.settings import Settings
-from app.storage import Folder
 from svmcore.errors import FitWarning
+from svmserve.errors import Conflict, Damaged, Invalid, NotFound, Revoked, StorageFull, Unavailable
+from svmserve.registry import Published, Registry
+from svmserve.settings import Settings
+from svmserve.storage import Folder
 from tests import backends
 
 

@@ -1,0 +1,135 @@
+"""Who may call what: two keys, or with no key set, the programs on this machine."""
+
+import base64
+import binascii
+import hmac
+from enum import Enum, auto
+from functools import lru_cache
+from ipaddress import IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+from starlette.exceptions import HTTPException
+
+from svmserve.api.call import Call
+from svmserve.api.problems import speaks_v2
+from svmserve.settings import Settings
+
+
+class Door(Enum):
+    OPEN = auto()
+    SCORING = auto()
+    CONSOLE = auto()
+    ADMIN = auto()
+
+
+_DOORS = {
+    **dict.fromkeys(("/health", "/ready", "/v2/health/live", "/v2/health/ready", "/docs", "/openapi.json"), Door.OPEN),
+    **dict.fromkeys(("/predict", "/decision_function", "/predict_proba", "/metrics"), Door.SCORING),
+    **dict.fromkeys(("/", "/console"), Door.CONSOLE),
+}
+_FORWARDING = frozenset(
+    b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-port x-forwarded-prefix x-forwarded-proto "
+    b"x-forwarded-server x-real-ip x-client-ip true-client-ip cf-connecting-ip".split()
+)
+
+
+def door(path: str) -> Door:
+    """What a path asks of its caller. A path that is not listed needs the admin key."""
+    if path in _DOORS:
+        return _DOORS[path]
+    if speaks_v2(path):
+        return Door.SCORING
+    if path.startswith("/docs/"):
+        return Door.OPEN
+    return Door.CONSOLE if path.startswith("/console/") else Door.ADMIN
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._off = settings.auth == "off"
+        self._api_key, self._admin_key = (
+            key.get_secret_value().encode() if key else None for key in (settings.api_key, settings.admin_key)
+        )
+
+    def check(self, call: Call) -> None:
+        """Raise 401 or 403 unless this caller may use this path."""
+        if self._off:
+            return
+        if self._api_key or self._admin_key:
+            self._check_key(call)
+        elif (reason := _why_foreign(call)) and door(call.path) is not Door.OPEN:
+            raise HTTPException(
+                403,
+                f"with no key set, only programs on the server's own machine are served, and {reason}: "
+                "start the server with SVMSERVE_ADMIN_KEY or SVMSERVE_API_KEY, and send that key as a bearer token",
+            )
+
+    def _check_key(self, call: Call) -> None:
+        needed = door(call.path)
+        if needed is Door.OPEN:
+            return
+        scheme, _, key = call.headers.get(b"authorization", b"").partition(b" ")
+        scheme, key = scheme.lower(), key.strip()
+        # A browser repeats its password on requests that other sites start, so the password opens only pages.
+        if scheme == b"basic" and needed is Door.CONSOLE:
+            key = _password(key)
+        elif scheme != b"bearer":
+            key = b""
+        if _is_key(key, self._admin_key):
+            return
+        if _is_key(key, self._api_key):
+            if needed is Door.SCORING:
+                return
+            if scheme == b"bearer":
+                raise HTTPException(403, "the API key opens only scoring and metrics: this needs SVMSERVE_ADMIN_KEY")
+        if needed is Door.CONSOLE:
+            challenge = 'Basic realm="svmserve", charset="UTF-8"'
+            remedy = "sign in with any user name, and SVMSERVE_ADMIN_KEY as the password"
+        else:
+            challenge, remedy = "Bearer", "send the header Authorization: Bearer <key>"
+        raise HTTPException(
+            401, f"the key is {'wrong' if key else 'missing'}: {remedy}", {"WWW-Authenticate": challenge}
+        )
+
+
+def _is_key(given: bytes, key: bytes | None) -> bool:
+    return bool(key) and hmac.compare_digest(given, key or b"")
+
+
+def _password(credentials: bytes) -> bytes:
+    try:
+        return base64.b64decode(credentials).partition(b":")[2]
+    except binascii.Error:
+        return b""
+
+
+def _why_foreign(call: Call) -> str | None:
+    headers, peer = call.headers, call.scope.get("client")
+    if not _FORWARDING.isdisjoint(headers):
+        return "this request came through a proxy"
+    if not peer or not _is_loopback(peer[0]):
+        return "this request came from another address"
+    host = headers.get(b"host", b"localhost")
+    if not _names_this_machine(host):
+        return "this request's Host is not localhost"
+    if b"origin" in headers and headers[b"origin"].partition(b"://")[2] != host:
+        return "this request's Origin is another site's page"
+    return None
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(text: str) -> bool:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return False
+    return (address.ipv4_mapped or address if isinstance(address, IPv6Address) else address).is_loopback
+
+
+@lru_cache(maxsize=64)
+def _names_this_machine(host: bytes) -> bool:
+    try:
+        name = urlsplit(f"//{host.decode()}").hostname or ""
+    except ValueError:
+        return False
+    return name in ("localhost", "0.0.0.0") or _is_loopback(name)

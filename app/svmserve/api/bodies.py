@@ -1,0 +1,77 @@
+"""JSON bodies into rows and options."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from svmcore.arrays import Floats
+from svmserve.api.matrices import read_matrix
+from svmserve.errors import Invalid
+
+EXPECTED = 'send {"instances": [row, ...]}'
+
+_OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"instances"[ \t\r\n]*:')
+_decode = msgspec.json.Decoder().decode
+
+
+def instances(body: bytes, width: int | None) -> Floats | list[Any]:
+    """The rows of a scoring request. Given the `width` of a model that takes only numbers, these come as an array."""
+    if width and (opening := _OPENING.match(body)) and (matrix := read_matrix(body, width, opening.end())):
+        rows, end = matrix
+        if body[end:].strip(b" \t\r\n") == b"}":
+            return rows
+    found = document(body)
+    if isinstance(found, dict):
+        if len(found) > 1 or "instances" not in found:
+            unknown = next((f'unknown field "{key:.80}"' for key in found if key != "instances"), "no instances")
+            raise Invalid(f"{unknown} in the body: {EXPECTED}, and put model and version in the query")
+        found = found["instances"]
+    return row_list(found)
+
+
+def row_list(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise Invalid(f"instances is {json.dumps(value):.80}, not a list of rows: {EXPECTED}")
+    if not value:
+        raise Invalid(f"instances has no rows: {EXPECTED}")
+    return value
+
+
+def fields(body: bytes) -> dict[str, Any]:
+    if not isinstance(found := document(body), dict):
+        raise Invalid("the body is not a JSON object: send {...} with the fields that /docs lists for this route")
+    return found
+
+
+def document(body: bytes) -> Any:
+    """Any JSON value whose numbers are finite and whose text is Unicode."""
+    try:
+        return _decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        pass
+    # The standard parser is slower, but it reads BOMs and UTF-16, and reads on past a NaN, which can then be placed.
+    try:
+        found = json.loads(body)
+        for place, value in _non_finite(found, ""):
+            raise Invalid(f"{place or 'the body'} is {value}: send a finite number, or null for a missing value")
+        return _decode(json.dumps(found))
+    except RecursionError:
+        raise Invalid("the body's JSON is nested too deeply: a row is a flat list or object") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        reason = error if body else "it is empty"
+        raise Invalid(f"the body is not valid JSON ({reason}): correct it, or give a file's Content-Type") from None
+
+
+def _non_finite(value: Any, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, float) and not math.isfinite(value):
+        yield place, "NaN" if math.isnan(value) else "infinite or too large"
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _non_finite(item, f"{place}[{index}]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _non_finite(item, f"{place}.{key:.80}".removeprefix("."))

@@ -1,0 +1,181 @@
+"""The registry over HTTP: models, versions, aliases and model files."""
+
+from typing import IO, Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from starlette.concurrency import run_in_threadpool
+
+from svmcore.model import Model
+from svmcore.model.file import is_safetensors
+from svmcore.report import Report
+from svmserve.api import bodies
+from svmserve.api.call import CallDep
+from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
+from svmserve.api.query import VERSION, ModelPath, VersionPath
+from svmserve.api.scoring import FromModel
+from svmserve.api.service import ServiceDep
+from svmserve.api.uploads import FORM, sent_file
+from svmserve.errors import Damaged, Invalid, NotFound
+from svmserve.registry import Event, ModelState, Version, check_name, unconverged_warnings
+
+OCTETS = "application/octet-stream"
+
+# The page's examples change the model that its /train example makes, and leave the shipped one alone.
+ChangedModel = Annotated[str, Path(openapi_examples=example("example"))]
+AliasPath = Annotated[str, Path(description="Setting live is promotion.", openapi_examples=example("live"))]
+
+router = APIRouter(prefix="/models", tags=["Models"])
+
+
+class ModelSummary(BaseModel):
+    name: str
+    versions: list[Version] = []
+    aliases: dict[str, int] = {}
+    error: str | None = Field(default=None, description="Why this model cannot be read.")
+
+
+class ModelList(BaseModel):
+    models: list[ModelSummary]
+
+
+class ModelDetail(BaseModel):
+    name: str
+    versions: list[Version]
+    aliases: dict[str, int]
+    history: list[Event] = Field(description="Every change, oldest first.")
+
+
+class InputColumn(BaseModel):
+    name: str
+    kind: str
+    levels: list[str] | None = Field(description="A category's known values.")
+
+
+class VersionDetail(Version):
+    model: str
+    aliases: list[str]
+    columns: list[InputColumn] = Field(alias="schema", description="The input columns; none for a sparse model.")
+    example: Any = Field(description="A made-up row that this version accepts.")
+    options: dict[str, Any]
+    report: Report
+
+
+class Uploaded(FromModel):
+    live: bool = Field(description="Whether the version went live.")
+    warnings: list[str] = Field([], description="Left out if there are none.")
+
+
+class AliasTarget(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: StrictInt | str = Field(description=VERSION)
+
+
+def _detail(state: ModelState) -> ModelDetail:
+    versions = list(state.versions.values())
+    return ModelDetail(name=state.name, versions=versions, aliases=state.aliases, history=state.history)
+
+
+@router.get("")
+def list_models(service: ServiceDep) -> ModelList:
+    """Every model, with its versions and aliases."""
+    models = []
+    for name in service.registry.names():
+        try:
+            state = service.registry.state(name)
+            models.append(ModelSummary(name=name, versions=list(state.versions.values()), aliases=state.aliases))
+        except Damaged as error:
+            models.append(ModelSummary(name=name, error=str(error)))
+        except NotFound:
+            continue  # deleted since the listing
+    return ModelList(models=models)
+
+
+@router.get("/{name}")
+def get_model(service: ServiceDep, name: ModelPath) -> ModelDetail:
+    """A model's versions, aliases and history."""
+    return _detail(service.registry.state(name))
+
+
+@router.get("/{name}/versions/{version}")
+def get_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> VersionDetail:
+    """A version's input schema, options and report, which has the data's hash and the library's version."""
+    state = service.registry.state(name)
+    found = state.resolve(version)
+    aliases = [alias for alias, number in state.aliases.items() if number == found.version]
+    described = service.cache.get(name, found.version).model.describe()
+    return VersionDetail(model=name, aliases=aliases, **dict(found), **described)
+
+
+@router.get("/{name}/versions/{version}/file", response_class=Response, responses={200: {"content": {OCTETS: BINARY}}})
+def download_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> Response:
+    """The model file. It holds training rows."""
+    found = service.registry.state(name).resolve(version)
+    disposition = f'attachment; filename="{name}-{found.version}.safetensors"'
+    return Response(service.registry.read_file(name, found), 200, {"Content-Disposition": disposition}, OCTETS)
+
+
+@router.post(
+    "/{name}/versions",
+    status_code=201,
+    response_model_exclude_defaults=True,
+    openapi_extra=takes({OCTETS: BINARY, FORM: form_body(BaseModel)}),
+)
+async def upload_version(
+    call: CallDep,
+    response: Response,
+    name: ChangedModel,
+    promote: Annotated[bool, Query(description="Make it live, if its fit converged.")] = False,
+) -> Uploaded:
+    """Add a svmserve model file as a new version. It is checked whole first."""
+    check_name(name)
+
+    def publish(file: IO[bytes]) -> Uploaded:
+        # What does not even start as a model file is refused on its start alone.
+        head = file.read(16)
+        file.seek(0)
+        model = Model.from_bytes(file.read() if is_safetensors(head) else head)
+        made = call.service.registry.publish(name, model, promote=promote)
+        return Uploaded(model=name, version=made.version, live=made.live, warnings=unconverged_warnings(model.report))
+
+    async with sent_file(call) as file:
+        uploaded = await call.in_thread(call.service.readers, publish, file)
+    response.headers["Location"] = f"{call.scope.get('root_path', '')}/models/{name}/versions/{uploaded.version}"
+    return uploaded
+
+
+@router.put(
+    "/{name}/aliases/{alias}", openapi_extra=takes({"application/json": json_body(AliasTarget, {"version": "latest"})})
+)
+async def set_alias(call: CallDep, name: ChangedModel, alias: AliasPath) -> ModelDetail:
+    """Point an alias at a version. Once this answers, every replica serves it."""
+    try:
+        target = AliasTarget.model_validate(bodies.fields(await call.body()))
+    except ValidationError:
+        raise Invalid('the body must hold only a version\'s number or alias: send {"version": 3}') from None
+    return _detail(await run_in_threadpool(call.service.registry.set_alias, name, alias, target.version))
+
+
+@router.post("/{name}/rollback")
+def roll_back(service: ServiceDep, name: ChangedModel) -> ModelDetail:
+    """Step one further back through the versions that were live; 409 at the end."""
+    return _detail(service.registry.rollback(name))
+
+
+@router.delete("/{name}/aliases/{alias}")
+def delete_alias(service: ServiceDep, name: ChangedModel, alias: AliasPath) -> ModelDetail:
+    """Remove an alias. Its version stays."""
+    return _detail(service.registry.delete_alias(name, alias))
+
+
+@router.delete("/{name}/versions/{version}", status_code=204)
+def delete_version(service: ServiceDep, name: ChangedModel, version: VersionPath) -> None:
+    """Delete a version that no alias points at. Its number is never used again."""
+    service.registry.delete_version(name, version)
+
+
+@router.delete("/{name}", status_code=204)
+def delete_model(service: ServiceDep, name: ChangedModel) -> None:
+    """Delete a model with all its versions."""
+    service.registry.delete_model(name)

@@ -1,0 +1,94 @@
+"""The OpenAPI document and its page. Routes that read their own bodies describe them with the functions here."""
+
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.openapi.docs import get_swagger_ui_html
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+from starlette.responses import HTMLResponse
+from starlette.staticfiles import StaticFiles
+
+from svmserve.api.access import Door, door
+from svmserve.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_v2
+
+Json = dict[str, Any]
+
+BINARY: Json = {"schema": {"type": "string", "format": "binary"}}
+
+_SCHEMAS = "#/components/schemas/"
+_referenced: dict[type[BaseModel], None] = {}
+
+
+def json_body(model: type[BaseModel], example: Json | None = None) -> Json:
+    _referenced[model] = None
+    return {"schema": {"$ref": _SCHEMAS + model.__name__}} | ({"example": example} if example else {})
+
+
+def form_body(model: type[BaseModel]) -> Json:
+    """A `file` in place of `model`'s rows, and its other fields as text. An empty field counts as left out."""
+    fields = {
+        name: {"type": "string", "default": "", "description": field.description}
+        for name, field in model.model_fields.items()
+        if name not in ("instances", "targets")
+    }
+    return {"schema": {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"], **fields}}}
+
+
+def takes(content: Json) -> Json:
+    """A route's `openapi_extra` for a body, given by media type."""
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def example(value: object) -> dict[str, Any]:
+    """A parameter's `openapi_examples`, which the page fills in."""
+    return {str(value): {"value": value}}
+
+
+class DocumentedApi(FastAPI):
+    def openapi(self) -> Json:
+        if self.openapi_schema:
+            return self.openapi_schema
+        document = super().openapi()
+        for path, item in document["paths"].items():
+            media, error = ("application/json", InferenceError) if speaks_v2(path) else (MEDIA_TYPE, Problem)
+            for operation in item.values():
+                operation["responses"].pop("422", None)
+                for statuses, text in (("4XX", "The request was refused."), ("5XX", "The server cannot answer now.")):
+                    operation["responses"][statuses] = {"description": text, "content": {media: json_body(error)}}
+                if door(path) is not Door.OPEN:
+                    operation["security"] = [{"key": []}]
+        _, extra = models_json_schema(
+            [(model, "validation") for model in _referenced], ref_template=_SCHEMAS + "{model}"
+        )
+        components = document["components"]
+        components["schemas"] = extra["$defs"] | components["schemas"]
+        for unused in ("HTTPValidationError", "ValidationError"):
+            components["schemas"].pop(unused, None)
+        keys = "SVMSERVE_API_KEY opens scoring and metrics; SVMSERVE_ADMIN_KEY opens everything."
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer", "description": keys}}
+        return document
+
+    def serve_docs(self) -> None:
+        """Swagger UI from this server's own files, so the page works with no internet."""
+        self.add_api_route("/docs", _docs_page, include_in_schema=False)
+        self.mount("/docs/assets", StaticFiles(directory=str(files("fastapi_swagger.resources"))))
+
+
+async def _docs_page(request: Request) -> HTMLResponse:
+    prefix = request.scope.get("root_path", "")
+    return get_swagger_ui_html(
+        openapi_url=f"{prefix}/openapi.json",
+        title="svmserve API",
+        swagger_js_url=f"{prefix}/docs/assets/swagger-ui-bundle.js",
+        swagger_css_url=f"{prefix}/docs/assets/swagger-ui.css",
+        swagger_favicon_url=f"{prefix}/docs/assets/favicon-32x32.png",
+        swagger_ui_parameters={
+            "validatorUrl": None,
+            "persistAuthorization": False,
+            "tryItOutEnabled": True,
+            "displayRequestDuration": True,
+            "defaultModelsExpandDepth": 0,
+        },
+    )

@@ -1,0 +1,113 @@
+"""What one server process holds: the registry, the loaded models, the job queue and the scoring threads."""
+
+import asyncio
+import gc
+import logging
+import multiprocessing
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from svmcore import resources
+from svmserve.api import memory
+from svmserve.api.matrices import read_matrix
+from svmserve.errors import ServiceError
+from svmserve.jobs import Jobs
+from svmserve.registry import ModelCache, Registry
+from svmserve.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+WARM_RETRY_SECONDS = 1.0
+IDLE_SECONDS = 0.5
+# A compressed body to score may unpack to this many times the limit on bodies.
+UNPACKED_PER_BODY = 8
+
+
+class Service:
+    """Scoring, loading and the other routes each have threads of their own, so a hung database stalls no scoring."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings)
+        self.cache = ModelCache(self.registry)
+        self.jobs = Jobs(settings, self.registry)
+        unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
+        self.scoring_limits = replace(settings.limits(), bytes=unpacked)
+        self.not_ready: str | None = "the live models are still loading"
+        self.damaged: dict[str, str] = {}
+        self.stopping = False
+        self.pending_bytes = 0
+        self._tidying: asyncio.TimerHandle | None = None
+        # An uploaded model or evaluation file waits on disk for one of these, which reads all of it into memory.
+        self.readers = ThreadPoolExecutor(2, thread_name_prefix="reading")
+
+    @cached_property
+    def scorers(self) -> ThreadPoolExecutor:
+        """For CPU-heavy work. The pool's size bounds the memory that decoded bodies take."""
+        return ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix="scoring")
+
+    @asynccontextmanager
+    async def running(self, _: object) -> AsyncIterator[None]:
+        """The application's lifespan. Liveness is answered at once, while the models load."""
+        # The server ends the lifespan only after the last request, too late to cut long polls short.
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, partial(self._stop, handler))
+            if supervisor := multiprocessing.parent_process():
+                asyncio.get_running_loop().add_reader(supervisor.sentinel, _follow, supervisor.sentinel)
+        memory.start_lean()
+        warming = asyncio.create_task(self._warm())
+        try:
+            yield
+        finally:
+            warming.cancel()
+            self.cache.close()
+            self.jobs.close()
+
+    def tidy_when_idle(self) -> None:
+        """After a request that may have taken much memory. Each call puts the tidying off again."""
+        loop = asyncio.get_running_loop()
+        if self._tidying:
+            self._tidying.cancel()
+        self._tidying = loop.call_later(IDLE_SECONDS, loop.run_in_executor, None, memory.give_back)
+
+    def _stop(self, handler: Callable[..., object], *arguments: object) -> None:
+        self.stopping = True
+        handler(*arguments)
+
+    async def _warm(self) -> None:
+        while self.not_ready:
+            try:
+                await asyncio.to_thread(read_matrix, b"[[0]]", 1)  # loads its compiled code
+                self.damaged = await asyncio.to_thread(self.cache.warm)
+                self.not_ready = None
+            except Exception as error:
+                logger.warning("not ready: %s", error, exc_info=not isinstance(error, ServiceError))
+                self.not_ready = "the live models could not be loaded, and the server's log says why"
+                await asyncio.sleep(WARM_RETRY_SECONDS)
+        # A full collection over the imported modules takes tens of milliseconds, which requests would wait out.
+        gc.freeze()
+        self.tidy_when_idle()
+
+
+def _follow(sentinel: int) -> None:
+    """Stop, since the process that started this worker is gone: an orphan would keep the port from its successor."""
+    asyncio.get_running_loop().remove_reader(sentinel)
+    signal.raise_signal(signal.SIGTERM)
+
+
+async def _current_service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+ServiceDep = Annotated[Service, Depends(_current_service)]

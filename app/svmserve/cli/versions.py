@@ -1,0 +1,110 @@
+"""Listing models, and moving and deleting their versions and aliases."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import BadParameter, Option, confirm
+
+from svmserve.cli.places import Name, Url, Version, place, shown_url
+from svmserve.cli.terminal import print_table, warn
+from svmserve.errors import Invalid
+
+if TYPE_CHECKING:
+    from svmserve.results import ModelInfo, NewVersion
+
+Alias = Annotated[str, Option("--alias", metavar="ALIAS", help="The alias, such as live or staging.")]
+
+
+def models(
+    model: Annotated[
+        str | None, Option("--model", "-m", metavar="NAME", help="Only this one, and its history.")
+    ] = None,
+    url: Url = None,
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the models with their versions and aliases."""
+    with place(url) as where:
+        found = where.models() if model is None else [where.model(model)]
+    if json:
+        print(f"[{', '.join(info.model_dump_json() for info in found)}]")
+        return
+    warn(info.error for info in found if info.error)
+    rows = (
+        [
+            info.name,
+            str(version.version),
+            ", ".join(alias for alias, number in info.aliases.items() if number == version.version) or "-",
+            version.type,
+            "yes" if version.converged else "no",
+            f"{version.created:%Y-%m-%d %H:%M:%S}",
+            f"{version.size:,}",
+        ]
+        for info in found
+        for version in info.versions
+    )
+    print_table(rows, ["Model", "Version", "Aliases", "Type", "Converged", "Created (UTC)", "Bytes"])
+    if model is not None:
+        print()
+        events = (
+            [f"{event.time:%Y-%m-%d %H:%M:%S}", event.action, str(event.version or "-"), event.alias or "-"]
+            for event in found[0].history
+        )
+        print_table(events, ["Time (UTC)", "Change", "Version", "Alias"])
+
+
+def promote(model: Name, version: Version, alias: Alias = "live", url: Url = None) -> None:
+    """Make a version live, or point another alias at it."""
+    with place(url) as where:
+        _print_alias(where.promote(model, version, alias), alias)
+
+
+def rollback(model: Name, url: Url = None) -> None:
+    """Go back to the version that was live before."""
+    with place(url) as where:
+        _print_alias(where.rollback(model), "live")
+
+
+def unalias(model: Name, alias: Alias, url: Url = None) -> None:
+    """Remove an alias. Its version stays."""
+    with place(url) as where:
+        where.delete_alias(model, alias)
+    print(f"{model} no longer has the alias {alias}")
+
+
+def delete(
+    model: Name,
+    version: Annotated[str | None, Option("--version", "-v", metavar="VERSION", help="The version to delete.")] = None,
+    everything: Annotated[bool, Option("--all", help="Delete the model with all its versions.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
+    url: Url = None,
+) -> None:
+    """Delete a version that no alias points at, or a whole model."""
+    if everything == (version is not None):
+        raise BadParameter("say what to delete: either --version VERSION or --all")
+    with place(url) as where:
+        if version is not None:
+            where.delete_version(model, version)
+            print(f"deleted version {version} of {model}")
+            return
+        count = len(where.model(model).versions)
+        if not yes:
+            if not sys.stdin.isatty():
+                raise Invalid(f"this deletes every version of {model} for good: add --yes to go ahead")
+            confirm(f"Delete every version of {model} ({count} in all) for good?", abort=True, err=True)
+        where.delete_model(model)
+    print(f"deleted {model}")
+
+
+def announce(new: "NewVersion", url: str | None) -> None:
+    """Say what became of a version that was just trained, uploaded or imported."""
+    if new.live:
+        print(f"{new.model} version {new.version} is live")
+    else:
+        command = ["svmserve", "promote", "--model", new.model, "--version", str(new.version)]
+        command += ["--url", shown] if (shown := shown_url(url)) else []
+        print(f"{new.model} version {new.version} is stored but not live. To serve it: {shlex.join(command)}")
+
+
+def _print_alias(info: "ModelInfo", alias: str) -> None:
+    print(f"{info.name} version {info.aliases[alias]} is {alias}")

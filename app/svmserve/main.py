@@ -1,0 +1,47 @@
+"""The ASGI application. `svmserve serve` runs it, and so can `uvicorn svmserve.main:app`, without a training worker."""
+
+from importlib.metadata import version
+
+from fastapi import Depends
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+
+from svmserve.api import inspection, models, operations, scoring, training, v2
+from svmserve.api.gateway import Gateway, answer_error
+from svmserve.api.openapi import DocumentedApi
+from svmserve.api.query import refuse_unknown_parameters
+from svmserve.api.service import Service
+from svmserve.console import routes as console
+from svmserve.logs import configure_logging
+from svmserve.settings import Settings
+
+
+def create_app(settings: Settings) -> Gateway:
+    configure_logging(settings.log_level)
+    service = Service(settings)
+    api = DocumentedApi(
+        title="svmserve",
+        version=version("svmserve"),
+        description="Train support vector machines from your own file, and serve them. The examples run as they stand.",
+        lifespan=service.running,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys((Exception, HTTPException, RequestValidationError), answer_error),
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+    )
+    api.state.service = service
+    api.include_router(scoring.router)
+    for router in (training.router, inspection.router, models.router, v2.router):
+        api.include_router(router, dependencies=[Depends(refuse_unknown_parameters)])
+    api.include_router(v2.inference)
+    api.include_router(operations.router)
+    api.include_router(console.router, include_in_schema=False)
+    api.serve_docs()
+    direct = [route for route in scoring.router.routes + v2.inference.routes if isinstance(route, APIRoute)]
+    return Gateway(api, service, direct)
+
+
+app = create_app(Settings())

@@ -1,0 +1,19 @@
+"""Versions and aliases over a folder or a bucket, and the cache of loaded models."""
+
+from svmserve.registry.cache import Loaded, ModelCache
+from svmserve.registry.state import LATEST, LIVE, Event, ModelState, Version, check_name
+from svmserve.registry.versions import Published, Registry, unconverged_warnings
+
+__all__ = [
+    "LATEST",
+    "LIVE",
+    "Event",
+    "Loaded",
+    "ModelCache",
+    "ModelState",
+    "Published",
+    "Registry",
+    "Version",
+    "check_name",
+    "unconverged_warnings",
+]

@@ -1,0 +1,152 @@
+"""The records of a model's log, and the state that replaying them gives."""
+
+import re
+import secrets
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from svmserve.errors import Conflict, Invalid, NotFound
+
+LIVE = "live"
+LATEST = "latest"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+ALIAS_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
+FILE_PATTERN = r"^[0-9a-f]{64}-[0-9a-f]{8}\.safetensors$"
+
+
+def check_name(name: str) -> None:
+    """Refuse a model name that could not be one folder's name."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Invalid(
+            f"{name!r:.80} is not a model name: use up to 64 letters, digits, '_', '-' and '.', "
+            "starting with a letter or a digit"
+        )
+
+
+def check_alias(alias: str) -> None:
+    if alias == LATEST:
+        raise Invalid(f'"{LATEST}" always means the highest version: choose another alias')
+    if not re.fullmatch(ALIAS_PATTERN, alias):
+        raise Invalid(
+            f"{alias!r:.80} is not an alias: use up to 64 letters, digits, '_', '-' and '.', starting with a letter"
+        )
+
+
+class Version(BaseModel):
+    """What the log says of one version, which can be listed without opening its file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: int
+    created: datetime
+    file: str = Field(pattern=FILE_PATTERN, description="The file's SHA-256, then a suffix of this version's own.")
+    size: int = Field(description="The file's size in bytes.")
+    type: str
+    converged: bool
+    job: str | None = Field(default=None, description="The job that trained it.")
+
+    @property
+    def sha256(self) -> str:
+        return self.file[:64]
+
+
+class Event(BaseModel):
+    """One change to a model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    action: Literal["publish", "alias", "unalias", "rollback", "delete", "delete_model", "cancel"]
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    version: int | None = None
+    alias: str | None = Field(default=None, description="The alias set or removed; live if a version went live.")
+
+
+class Record(Event):
+    """An event as the log stores it. No two records of a log share a `ticket`."""
+
+    format: Literal[1] = 1
+    ticket: str = Field(default_factory=lambda: secrets.token_hex(16))
+    published: Version | None = None
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """A model as its first `len(records)` records leave it. Shared between threads, so never changed."""
+
+    name: str
+    records: tuple[Record, ...] = ()
+    versions: dict[int, Version] = field(default_factory=dict)
+    aliases: dict[str, int] = field(default_factory=dict)
+    been_live: tuple[int, ...] = ()
+    last_number: int = 0
+    lookup: dict[str, Version] = field(default_factory=dict, repr=False)
+
+    @property
+    def history(self) -> list[Event]:
+        """Every change, oldest first."""
+        return [
+            Event(action=record.action, time=record.time, version=record.version, alias=record.alias)
+            for record in self.records
+            if record.action != "cancel"
+        ]
+
+    def after(self, records: list[Record]) -> Self:
+        versions, aliases, been_live, last = dict(self.versions), dict(self.aliases), self.been_live, self.last_number
+        for record in records:
+            number = record.version or 0
+            if record.published:
+                versions[number], last = record.published, number
+            if record.action == "delete_model":
+                versions, aliases, been_live = {}, {}, ()
+            elif record.action == "delete":
+                del versions[number]
+            elif record.action == "unalias":
+                del aliases[record.alias or ""]
+            elif record.action == "rollback":
+                aliases[LIVE] = number
+                been_live = been_live[: len(been_live) - been_live[::-1].index(number)]
+            elif record.alias:
+                aliases[record.alias] = number
+                been_live += (number,) if record.alias == LIVE else ()
+        lookup = {str(number): version for number, version in versions.items()}
+        lookup |= {alias: versions[number] for alias, number in aliases.items()}
+        lookup |= {LATEST: versions[max(versions)]} if versions else {}
+        return replace(
+            self,
+            records=self.records + tuple(records),
+            versions=versions,
+            aliases=aliases,
+            been_live=been_live,
+            last_number=last,
+            lookup=lookup,
+        )
+
+    def existing(self) -> Self:
+        if not self.versions:
+            raise NotFound(f'there is no model "{self.name}": train or upload one under that name')
+        return self
+
+    def resolve(self, version: str | int) -> Version:
+        """The version that a number, an alias or `latest` stands for."""
+        if found := self.existing().lookup.get(str(version)):
+            return found
+        numbers = ", ".join(map(str, list(self.versions)[-20:]))
+        if version == LIVE:
+            raise NotFound(f'model "{self.name}" has no live version: promote one of {numbers}, or name the version')
+        raise NotFound(
+            f'model "{self.name}" has no version or alias "{version!s:.80}": '
+            f"it has {numbers}, {', '.join([*self.aliases, LATEST])}"
+        )
+
+    def rollback_target(self) -> Version:
+        """The version that was live before the present one, passing over those deleted since."""
+        for number in reversed(self.existing().been_live):
+            if number in self.versions and number != self.aliases.get(LIVE):
+                return self.versions[number]
+        raise Conflict(f'model "{self.name}" has no earlier live version to go back to: promote a version instead')
+
+    def record_of(self, ticket: str) -> Record | None:
+        return next((record for record in reversed(self.records) if record.ticket == ticket), None)

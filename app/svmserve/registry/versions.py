@@ -1,0 +1,249 @@
+"""Publishing, promoting, rolling back and deleting versions. Every method may block on the store."""
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from svmcore.errors import ModelFileError
+from svmserve.errors import Conflict, Damaged, NotFound, Revoked, ServiceError, StorageFull
+from svmserve.registry.log import Log
+from svmserve.registry.state import (
+    FILE_PATTERN,
+    LIVE,
+    NAME_PATTERN,
+    ModelState,
+    Record,
+    Version,
+    check_alias,
+    check_name,
+)
+from svmserve.settings import Settings
+from svmserve.storage import open_store
+
+if TYPE_CHECKING:
+    from svmcore.model import Model
+    from svmcore.report import Report
+
+
+@dataclass(frozen=True)
+class Published:
+    """A new version's number, and whether it went live."""
+
+    version: int
+    live: bool
+
+
+class Registry:
+    """A change is durable, and every server serves it, by the time its method returns."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._store = open_store(settings.models)
+        self._log = Log(self._store)
+
+    def names(self) -> list[str]:
+        """The models that have a version. A damaged one is listed too, and `state` says what is wrong with it."""
+        return [name for name in self._folders() if self._exists(name)]
+
+    def state(self, name: str) -> ModelState:
+        return self._log.read(name).existing()
+
+    def read_file(self, name: str, version: Version) -> bytes:
+        """The version's model file, checked against the hash in the log."""
+        data = self._store.read(f"{name}/files/{version.file}")
+        if data is None:
+            self.state(name).resolve(version.version)
+            raise _damaged(name, version, "its file is missing")
+        if hashlib.sha256(data).hexdigest() != version.sha256:
+            raise _damaged(name, version, "its file is not the one that was published")
+        return data
+
+    def load(self, name: str, version: str | int | Version = LIVE) -> "Model":
+        """The model, read afresh. A server goes through a `ModelCache` instead."""
+        from svmcore.model import Model
+
+        found = version if isinstance(version, Version) else self.state(name).resolve(version)
+        try:
+            return Model.from_bytes(self.read_file(name, found))
+        except ModelFileError as error:
+            raise _damaged(name, found, str(error)) from error
+
+    def publish(
+        self, name: str, model: "Model", *, promote: bool = False, job: str | None = None, ticket: str | None = None
+    ) -> Published:
+        """Add a version. If it converged, it goes live when `promote` is set or no version has been live yet.
+
+        A `ticket` publishes at most once: a second call returns the first one's version.
+        """
+        check_name(name)
+        data = model.to_bytes()
+        # Equal models get files of their own, so that deleting one cannot race with publishing the other.
+        file = f"{hashlib.sha256(data).hexdigest()}-{secrets.token_hex(4)}.safetensors"
+        report = model.report
+
+        def rule(state: ModelState) -> Record:
+            number, now = state.last_number + 1, datetime.now(UTC)
+            live = report.converged and (promote or not state.been_live)
+            version = Version(
+                version=number,
+                created=now,
+                file=file,
+                size=len(data),
+                type=report.type,
+                converged=report.converged,
+                job=job,
+            )
+            return Record(action="publish", time=now, version=number, alias=LIVE if live else None, published=version)
+
+        self._store.create(f"{name}/files/{file}", data)
+        try:
+            record, _ = self._log.append(name, rule, ticket)
+        except (StorageFull, Conflict):
+            # After any other failure the record may yet arrive, so its file is left for `sweep` to judge.
+            with suppress(ServiceError):
+                if all(version.file != file for version in self._log.read(name).versions.values()):
+                    self._discard(name, file)
+            raise
+        if record.published is None or record.published.file != file:
+            self._discard(name, file)
+        if (published := _published(record)) is None:
+            raise Revoked("the job was cancelled, so its model is not published")
+        self.settle()
+        return published
+
+    def check_writable(self, name: str) -> None:
+        """Raise now what `publish` would raise of a store that is read-only or full."""
+        probe = f"{name}/files/.{secrets.token_hex(8)}.part"
+        self._store.create(probe, b"\n")
+        with suppress(ServiceError):
+            self._store.delete(probe)
+
+    def published_by(self, name: str, ticket: str) -> Published | None:
+        return _published(self._log.read(name).record_of(ticket))
+
+    def revoke(self, name: str, ticket: str) -> Published | None:
+        """Make sure that `ticket` never publishes. If it has already, return what it published."""
+        return _published(self._log.append(name, lambda _: Record(action="cancel"), ticket)[0])
+
+    def set_alias(self, name: str, alias: str, version: str | int) -> ModelState:
+        """Point `alias` at a version that loads. Promotion is setting `live`."""
+        check_alias(alias)
+        target = self.state(name).resolve(version)
+        self.load(name, target)
+        return self._change(
+            name, lambda state: Record(action="alias", alias=alias, version=state.resolve(target.version).version)
+        )
+
+    def delete_alias(self, name: str, alias: str) -> ModelState:
+        check_alias(alias)
+
+        def rule(state: ModelState) -> Record:
+            if alias not in state.existing().aliases:
+                raise NotFound(f'model "{name}" has no alias "{alias}"')
+            return Record(action="unalias", alias=alias, version=state.aliases[alias])
+
+        return self._change(name, rule)
+
+    def rollback(self, name: str) -> ModelState:
+        """Step one further back through the versions that were live."""
+
+        def rule(state: ModelState) -> Record:
+            target = state.rollback_target()
+            self.load(name, target)
+            return Record(action="rollback", alias=LIVE, version=target.version)
+
+        return self._change(name, rule)
+
+    def delete_version(self, name: str, version: str | int) -> ModelState:
+        """Delete a version that no alias points at. Its number is never used again."""
+        target = self.state(name).resolve(version)
+
+        def rule(state: ModelState) -> Record:
+            number = state.resolve(target.version).version
+            if aliases := [alias for alias, aliased in state.aliases.items() if aliased == number]:
+                raise Conflict(
+                    f'version {number} of model "{name}" is {" and ".join(aliases)}: move or delete that alias first'
+                )
+            return Record(action="delete", version=number)
+
+        state = self._change(name, rule)
+        self._discard(name, target.file)
+        return state
+
+    def delete_model(self, name: str) -> None:
+        """Delete every version and alias. The log stays, so a new model of this name continues the numbering."""
+        files: list[str] = []
+
+        def rule(state: ModelState) -> Record:
+            files[:] = [version.file for version in state.existing().versions.values()]
+            return Record(action="delete_model")
+
+        self._change(name, rule)
+        for file in files:
+            self._discard(name, file)
+
+    def settle(self) -> None:
+        """Wait until no server still trusts what it read before this call."""
+        time.sleep(self.settings.trust_seconds)
+
+    def sweep(self, older_than: float) -> None:
+        """Remove what killed writers left behind more than `older_than` seconds ago."""
+        cutoff = time.time() - older_than
+        for name in self._folders():
+            with suppress(Damaged):
+                written = {part: self._store.objects(f"{name}/{part}") for part in ("files", "log")}
+                state = self._log.read(name)
+                # With no log at all, the files may be all that is left of a model.
+                kept = {version.file for version in state.versions.values()} if state.records else written["files"]
+                for part, objects in written.items():
+                    for file, when in objects.items():
+                        ours = file.endswith(".part") or re.fullmatch(FILE_PATTERN, file)
+                        if ours and when < cutoff and file not in kept:
+                            self._store.delete(f"{name}/{part}/{file}")
+
+    def _folders(self) -> list[str]:
+        return sorted(name for name in self._store.folders() if re.fullmatch(NAME_PATTERN, name))
+
+    def _exists(self, name: str) -> bool:
+        try:
+            return bool(self._log.read(name).versions)
+        except Damaged:
+            return True
+
+    def _change(self, name: str, rule: Callable[[ModelState], Record]) -> ModelState:
+        _, state = self._log.append(name, rule)
+        self.settle()
+        return state
+
+    def _discard(self, name: str, file: str) -> None:
+        with suppress(ServiceError):
+            self._store.delete(f"{name}/files/{file}")
+
+
+def unconverged_warnings(report: "Report") -> list[str]:
+    """Why `publish` kept a version from going live, where that is not what its caller would expect."""
+    if report.converged:
+        return []
+    return [
+        "the fit did not converge, so this version did not go live, which it does not even with promote: "
+        "train again as the report's warnings say, or point the alias live at it"
+    ]
+
+
+def _published(record: Record | None) -> Published | None:
+    if record is None or record.published is None:
+        return None
+    return Published(record.published.version, record.alias == LIVE)
+
+
+def _damaged(name: str, version: Version, why: str) -> Damaged:
+    return Damaged(
+        f'version {version.version} of model "{name}" is damaged: {why}. '
+        f"Restore {name}/files/{version.file} from a backup, or use another version"
+    )

@@ -1,0 +1,74 @@
+"""The solved problems of one fit, put together as a `Machine` on the user's own rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.arrays import Floats, Matrix
+from svmcore.params import Params
+from svmcore.prediction.fitted import Certificate, Machine, linear_weights
+from svmcore.solver.gram import Gram
+from svmcore.solver.linear import LinearGram
+from svmcore.solver.problem import CONVERGED, MAX_ITER, MAX_TIME, ROUNDING
+from svmcore.svm.distinct import Distinct
+from svmcore.svm.pairs import Solved
+
+_STOPS = {
+    MAX_TIME: "max_time ran out; raise it",
+    MAX_ITER: "its budget of steps ran out; raise max_iter",
+    ROUNDING: "rounding errors in float64 exceed the tolerance; raise tol",
+}
+
+
+def assemble(params: Params, X: Matrix, weight: Floats, distinct: Distinct, gram: Gram, solved: Solved) -> Machine:
+    groups, figures = len(distinct.starts) - 1, solved.figures
+    support = (solved.table[0].any(axis=0)[distinct.of_row] & (weight > 0)).nonzero()[0]
+    if groups > 1:
+        support = support[distinct.codes[distinct.of_row[support]].argsort(kind="stable")]
+    coef, fill = solved.table.take(distinct.of_row[support], axis=2)
+    fill = np.abs(fill)
+    if len(distinct.first) < len(weight):
+        shares, fill = distinct.share_out(support, weight[support], fill)
+        kept = shares.any(axis=0)
+        support, coef, fill = support[kept], np.ascontiguousarray((coef * shares)[:, kept]), fill[:, kept]
+    sign = -1.0 if groups == 2 else 1.0  # a lone pair's score favours its second class
+    dual_coef, intercept = sign * coef + 0.0, sign * figures["intercept"]
+    n_support = np.bincount(distinct.codes[distinct.of_row[support]], minlength=groups)
+    vectors = np.empty((0, X.shape[1])) if params.kernel is None else X[support]
+    if isinstance(gram, LinearGram) and gram.layout.centre.any():
+        intercept -= linear_weights(dual_coef, n_support, vectors) @ gram.layout.centre
+    steps, short = tuple(figures["steps"].tolist()), figures[figures["outcome"] != CONVERGED]
+    primal, dual, kkt_gap = (
+        sum(figures["primal"].tolist()),
+        sum(figures["dual"].tolist()),
+        max(figures["kkt_gap"].tolist()),
+    )
+    return Machine(
+        type=params.type,
+        kernel=params.kernel,
+        vectors=vectors,
+        support=support,
+        n_support=n_support,
+        dual_coef=dual_coef,
+        intercept=intercept,
+        at_bound=(fill >= 1).any(axis=0),
+        margin=figures["margin"].copy(),
+        class_weight=params.class_weight,
+        certificate=Certificate(not len(short), kkt_gap, primal, dual, max(0.0, primal - dual), sum(steps)),
+        warnings=_warnings(params, short, len(support)),
+        steps=steps,
+        tube=float(figures["tube"][0]),
+        device=params.device,
+    )
+
+
+def _warnings(params: Params, short: NDArray[Any], support_vectors: int) -> tuple[str, ...]:
+    if len(short):
+        worst = short[short["kkt_gap"].argmax()]
+        gap, reason = f"KKT gap {worst['kkt_gap']:.3g}, tol={params.tol:g}", _STOPS[worst["outcome"]]
+        easier = "raise nu" if params.type in ("nu_svc", "one_class") else "lower C"
+        return (f"the fit did not converge ({gap}): {reason}, scale the features or {easier}",)
+    if params.type == "svr" and not support_vectors:
+        return ("epsilon covers every target, so the model is a constant: lower epsilon",)
+    return ()

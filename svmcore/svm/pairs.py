@@ -1,0 +1,145 @@
+"""The problems of one fit: one for each pair of classes, or a single one for regression and one-class.
+
+Rows are sorted by class, and class c has the rows `starts[c]:starts[c + 1]`. A solved pair leaves its coefficients in
+a table with scikit-learn's layout, where a row has a line for each class but its own.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore import resources, threads
+from svmcore.arrays import Floats, Indices
+from svmcore.control import Control
+from svmcore.kernels.matrices import in_tasks
+from svmcore.params import Params
+from svmcore.prediction.multiclass import pairs_of
+from svmcore.solver.audit import solve
+from svmcore.solver.cache import WORTH_CACHING, CachedGram
+from svmcore.solver.gram import Gram, TiledGram
+from svmcore.solver.problem import MAX_TIME, UNFINISHED
+from svmcore.svm.formulations import FIGURES, Formulation, formulate, interpret
+from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS, last_guess, members_of, solve_small
+
+CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
+_ONE_MATRIX, _BAND = 2500, 400  # rows
+
+
+@dataclass(frozen=True)
+class Solved:
+    """`table[0]` holds the coefficients and `table[1]` the same as signed shares of their bounds."""
+
+    table: Floats
+    figures: NDArray[Any]
+
+
+class Pairs:
+    """Solves them, each from its last solution. With `keep`, kernel values are kept for the next time too."""
+
+    def __init__(self, gram: Gram, starts: Indices, targets: Floats) -> None:
+        self.gram, self._starts, self._targets = gram, starts, targets
+        groups = len(starts) - 1
+        self.classes = np.array(pairs_of(groups) or [(0, 0)])
+        self._last = np.zeros((2, max(1, groups - 1), len(targets)))
+        self._caches: dict[int, CachedGram] = {}
+        self._whole: Floats | None = None
+
+    def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> Solved:
+        solved = Solved(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
+        if not 0 <= params.max_iter < SMALL_STEPS and self._mean_pair <= SMALL_PAIR:
+            self._solve_small(params, weights, solved, control)
+        self._solve_large(params, weights, solved, UNFINISHED, keep, control)
+        self._last = solved.table
+        # A pair that used up its share of the time gets what the others left over.
+        for _ in range(3 if len(self.classes) > 1 else 0):
+            if not control.expired():
+                self._solve_large(params, weights, solved, MAX_TIME, keep, control)
+        control.report(1.0)
+        return solved
+
+    def start_from(self, solved: Solved) -> None:
+        self._last = solved.table
+
+    @property
+    def _mean_pair(self) -> float:
+        return len(self._targets) * min(1, 2 / (len(self._starts) - 1))
+
+    def _solve_small(self, params: Params, weights: Floats, solved: Solved, control: Control) -> None:
+        """From one float64 Gram matrix or, if that would be large, from one for each two bands of classes."""
+        data = (self.gram.diagonal, self._starts, self._targets, weights, self._last, solved.table)
+        formulation, tol, size = Formulation.of(params), float(params.tol), len(weights)
+        if size <= _ONE_MATRIX:
+            everyone = np.arange(size)
+            whole = self._whole = self.gram.block(everyone, np.float64, control) if self._whole is None else self._whole
+
+            def some(part: slice) -> None:
+                solve_small(formulation, tol, whole, everyone, *data, self.classes[part], solved.figures[part])
+
+            in_tasks(some, len(self.classes), 200 * self._mean_pair**2, control)
+            return
+        counts = np.diff(self._starts)
+        bands = np.where(counts < 2 * SMALL_PAIR, self._starts[:-1] // _BAND, -1)
+        of_pair, of_row = bands[self.classes], bands.repeat(counts)
+        meetings = list(itertools.combinations_with_replacement(np.unique(bands[bands >= 0]).tolist(), 2))
+        alone = control.part(None, 0, 0, n_jobs=1)
+
+        def meet(turn: int) -> None:
+            control.pulse()
+            first, second = meetings[turn]
+            pairs = ((of_pair[:, 0] == first) & (of_pair[:, 1] == second)).nonzero()[0]
+            present, figures = (of_row == first) | (of_row == second), solved.figures[pairs]
+            if len(pairs):
+                matrix = self.gram.block(present.nonzero()[0], np.float64, alone)
+                solve_small(formulation, tol, matrix, present.cumsum() - 1, *data, self.classes[pairs], figures)
+                solved.figures[pairs] = figures
+
+        threads.run(meet, len(meetings), control.n_jobs)
+
+    def _solve_large(
+        self, params: Params, weights: Floats, solved: Solved, outcome: int, keep: bool, control: Control
+    ) -> None:
+        """Solve the pairs that stand at `outcome`: side by side if there are enough, or else each on every thread."""
+        left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
+        if not left:
+            return
+        abreast = min(control.n_jobs, self.gram.most_abreast, len(left)) if len(left) >= max(4, control.n_jobs) else 1
+        budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
+        budget *= control.memory_share / (len(self.classes) if keep else abreast)
+        control = control.part(None, 0, 1)
+
+        def work(turn: int) -> None:
+            time = control.remaining() / math.ceil((len(left) - turn) / abreast)
+            part = control.part(None, turn / len(left), (turn + 1) / len(left), time, control.n_jobs // abreast)
+            self._solve_one(left[turn], params, weights, solved, budget, keep, part)
+            part.report(1.0)
+
+        threads.run(work, len(left), abreast, control.abort)
+
+    def _solve_one(
+        self, pair: int, params: Params, weights: Floats, solved: Solved, budget: float, keep: bool, control: Control
+    ) -> None:
+        formulation, figures, (first, second) = Formulation.of(params), solved.figures[pair], self.classes[pair]
+        rows, lines, targets = members_of(self._starts, self._targets, weights, first, second, figures)
+        if not len(rows):
+            return
+        problem = formulate(formulation, targets, weights[rows])
+        gram = self._gram_of(pair, rows, budget, keep)
+        guess = last_guess(problem, self._last, rows, lines)
+        solution = solve(problem, gram, float(params.tol), control, guess, int(params.max_iter), params.shrinking)
+        solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)
+        figures["steps"], figures["outcome"] = figures["steps"] + solution.steps, solution.outcome
+
+    def _gram_of(self, pair: int, rows: Indices, budget: float, keep: bool) -> Gram:
+        gram, starts = self.gram, self._starts.tolist()
+        if type(gram) is not TiledGram or gram.cost < WORTH_CACHING or len(rows) <= gram.block_size:
+            return gram.subset(rows)
+        everyone = np.concatenate([np.arange(starts[c], starts[c + 1]) for c in np.unique(self.classes[pair])])
+        if not keep or 2 * len(rows) < len(everyone):
+            return CachedGram(gram.subset(rows), budget)
+        if pair not in self._caches:
+            self._caches[pair] = CachedGram(gram.subset(everyone), budget)
+        return self._caches[pair].subset(np.searchsorted(everyone, rows))
