@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import svmcore
 from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
-from svmcore.training.folds import assign_folds
+from svmcore.splitting import Splitter
 
 # Training rows, few enough for the peers to finish in seconds. Other sets run only when they are named.
 TUNED = {"svmguide1": 3089, "cod_rna_scaled": 2500, "letter_libsvm": 1200}
@@ -51,7 +51,7 @@ def tuning_row(name: str, rows: int) -> list[Any]:
     seconds = median_seconds(ours)
     assert model.report.tuning is not None
     grid = [{option: [value] for option, value in one.parameters.items()} for one in model.report.tuning.grid]
-    folds = PredefinedSplit(assign_folds(len(y), np.unique(y, return_inverse=True)[1], 0))
+    folds = Splitter().folds(len(y), np.unique(y, return_inverse=True)[1], 0)
     search = GridSearchCV(SVC(), grid, cv=folds, n_jobs=-1)
     theirs = median_seconds(partial(search.fit, X, y), repeats=1)
     scores = 100 * model.evaluate(Xt, yt).accuracy, 100 * search.score(Xt, yt)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Indices
 from svmcore.data import Limits, labelled
 from svmcore.errors import InputError
-from svmcore.model.metrics import Answers, check_sizes, measure
+from svmcore.model.metrics import Predictions, check_sizes, measure
 from svmcore.report import Label, Metrics
 from svmcore.spec import REGRESSORS
 
@@ -54,10 +54,10 @@ def evaluate(
         truth, classes = _as_codes(truth, classes)
         if unseen := classes[known:]:
             notes.append(f"{(truth >= known).sum():,} rows count as errors: the model has no class {unseen[:5]}")
-    answers = Answers.of(model.machine, encoded.X[rows])
+    predictions = Predictions.of(model.machine, encoded.X[rows])
     if model.labeller is not model.machine:
-        answers = replace(answers, predicted=model.labeller.predict(encoded.X[rows]))
-    metrics = measure(answers, truth, weight[rows], classes)
+        predictions = replace(predictions, predicted=model.labeller.predict(encoded.X[rows]))
+    metrics = measure(predictions, truth, weight[rows], classes)
     return metrics.model_copy(update={"warnings": [*notes, *metrics.warnings]})
 
 

@@ -23,7 +23,7 @@ _LARGEST = 1e100
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predictions:
     """All that a machine says about some rows: `scores` for two classes only, `probabilities` if calibrated."""
 
     predicted: NDArray[Any]
@@ -31,7 +31,7 @@ class Answers:
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, machine: Machine, X: Matrix) -> "Answers":
+    def of(cls, machine: Machine, X: Matrix) -> "Predictions":
         scores = machine.decision(X) if machine.n_classes == 2 else None
         if machine.platt is None:
             return cls(machine.predict(X), scores)
@@ -39,7 +39,7 @@ class Answers:
         return cls(predicted, scores, probabilities)
 
     @classmethod
-    def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         def join(arrays: list[Any]) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays)
 
@@ -57,13 +57,15 @@ def check_sizes(found: Labelled) -> None:
             )
 
 
-def measure(answers: Answers, truth: NDArray[Any] | None, weight: Floats, classes: Sequence[Label] | None) -> Metrics:
+def measure(
+    predictions: Predictions, truth: NDArray[Any] | None, weight: Floats, classes: Sequence[Label] | None
+) -> Metrics:
     """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model."""
     if truth is None:
-        return Metrics(rows=len(weight), flagged=float(np.average(answers.predicted < 0, weights=weight)))
+        return Metrics(rows=len(weight), flagged=float(np.average(predictions.predicted < 0, weights=weight)))
     if classes is None:
-        return _regression(answers.predicted, truth, weight)
-    return _classification(answers, truth, weight, classes)
+        return _regression(predictions.predicted, truth, weight)
+    return _classification(predictions, truth, weight, classes)
 
 
 def accuracy(truth: Indices, predicted: Indices, weight: Floats) -> float:
@@ -118,9 +120,9 @@ def _regression(predicted: Floats, truth: Floats, weight: Floats) -> Metrics:
     )
 
 
-def _classification(answers: Answers, truth: Indices, weight: Floats, classes: Sequence[Label]) -> Metrics:
+def _classification(predictions: Predictions, truth: Indices, weight: Floats, classes: Sequence[Label]) -> Metrics:
     """`classes` may go on past the machine's own, with labels that only the truth has."""
-    k, predicted = len(classes), answers.predicted
+    k, predicted = len(classes), predictions.predicted
     total, said = np.bincount(truth, weight, k), np.bincount(predicted, weight, k)
     right = np.bincount(truth, weight * (truth == predicted), k)
     per_class = [
@@ -152,8 +154,8 @@ def _classification(answers: Answers, truth: Indices, weight: Floats, classes: S
         rows=len(truth),
         accuracy=plain,
         balanced_accuracy=balanced,
-        roc_auc=_area(answers, truth, weight),
-        log_loss=_log_loss(answers.probabilities, truth, weight),
+        roc_auc=_area(predictions, truth, weight),
+        log_loss=_log_loss(predictions.probabilities, truth, weight),
         per_class=per_class,
         confusion_matrix=confusion,
         baseline=Baseline(accuracy=commonest, balanced_accuracy=chance),
@@ -161,13 +163,13 @@ def _classification(answers: Answers, truth: Indices, weight: Floats, classes: S
     )
 
 
-def _area(answers: Answers, truth: Indices, weight: Floats) -> float | None:
+def _area(predictions: Predictions, truth: Indices, weight: Floats) -> float | None:
     """From the margin for two classes; for more, the mean of each class's probability against the rest."""
-    if answers.scores is not None:
-        return roc_auc(truth == 1, answers.scores, weight)
-    if answers.probabilities is None:
+    if predictions.scores is not None:
+        return roc_auc(truth == 1, predictions.scores, weight)
+    if predictions.probabilities is None:
         return None
-    areas = [roc_auc(truth == code, column, weight) for code, column in enumerate(answers.probabilities.T)]
+    areas = [roc_auc(truth == code, column, weight) for code, column in enumerate(predictions.probabilities.T)]
     known = [area for area in areas if area is not None]
     return sum(known) / len(known) if known else None
 

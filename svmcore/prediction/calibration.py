@@ -6,7 +6,6 @@ for multi-class classification by pairwise coupling", JMLR 5 (2004).
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,21 +13,8 @@ from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled, inner
 from svmcore.solver.elimination import solve_definite
 
-FOLDS = 5
 MIN_ROWS = 3
 _FLOOR = 1e-7  # on a pair's probability, which keeps the coupling's matrix regular
-
-
-def deal_folds(starts: Indices, weights: Floats, seed: int) -> Floats:
-    """The weight that each fold holds out of each row. Each class's rows are dealt in turn, one copy at a time."""
-    held, random = np.zeros((FOLDS, len(weights))), np.random.default_rng(seed)
-    for start, stop in pairwise(starts.tolist()):
-        rows = start + random.permutation(weights[start:stop].nonzero()[0])
-        copy = min(1.0, weights[rows].sum() / len(rows)) if len(rows) else 1.0
-        edges = np.concatenate([[0], weights[rows].cumsum()]) / copy
-        dealt = edges // FOLDS + (edges % FOLDS - np.arange(FOLDS)[:, None]).clip(0, 1)
-        held[:, rows] = (dealt[:, 1:] - dealt[:, :-1]) * copy
-    return np.where(held > weights * (1 - 1e-9), weights, held * (held > weights * 1e-9))
 
 
 @compiled

@@ -17,6 +17,7 @@ from svmcore.prediction.multiclass import pairs_by_class
 from svmcore.solver.gram import Gram, StoredGram, TiledGram
 from svmcore.solver.linear import LinearGram
 from svmcore.solver.problem import MAX_TIME
+from svmcore.splitting import Splitter, splitter_of_copies
 from svmcore.svm.assembly import assemble
 from svmcore.svm.distinct import Distinct
 from svmcore.svm.pairs import Pairs, Solved
@@ -32,9 +33,10 @@ def fit(
     weight: Floats | None = None,
     control: Control | None = None,
     labels: Sequence[Any] | None = None,
+    splitter: Splitter | None = None,
 ) -> Machine:
     """Fit once. `y` holds class codes from 0, regression targets, or is None; `labels` names the classes."""
-    return Fitter(X, y, labels, keep=False).fit(params, weight, control)
+    return Fitter(X, y, labels, keep=False).fit(params, weight, control, splitter)
 
 
 class Fitter:
@@ -48,11 +50,18 @@ class Fitter:
         self._labels, self._keep = labels, keep
         self._prepared: dict[object, tuple[Distinct, Pairs]] = {}
 
-    def fit(self, params: Params, weight: Floats | None = None, control: Control | None = None) -> Machine:
+    def fit(
+        self,
+        params: Params,
+        weight: Floats | None = None,
+        control: Control | None = None,
+        splitter: Splitter | None = None,
+    ) -> Machine:
+        """`splitter` says how the rows are tied to each other, for the folds of calibration."""
         with (control or Control()).interruptible() as part:
-            return self._fit(params, check_weights(weight, self._X.shape[0]), part)
+            return self._fit(params, check_weights(weight, self._X.shape[0]), part, splitter)
 
-    def _fit(self, params: Params, weight: Floats, control: Control) -> Machine:
+    def _fit(self, params: Params, weight: Floats, control: Control, splitter: Splitter | None) -> Machine:
         key = (params.kernel, params.type, params.device)
         if key not in self._prepared:
             self._prepared = {key: self._prepare(params)}
@@ -66,7 +75,10 @@ class Fitter:
         )
         machine = assemble(params, self._X, weight, distinct, pairs.gram, solved)
         if params.probability:
-            machine = self._calibrate(machine, params, distinct, pairs, counts, control.part(None, share, 1))
+            assert self._y is not None
+            splitter = splitter or splitter_of_copies(self._X, distinct.of_row, weight)
+            folds = splitter.calibration_folds(self._y.astype(np.intp), weight, distinct.of_row, params.seed)
+            machine = self._calibrate(machine, params, distinct, pairs, folds, control.part(None, share, 1))
             pairs.start_from(solved)
         return machine
 
@@ -87,22 +99,27 @@ class Fitter:
         return solved
 
     def _calibrate(
-        self, machine: Machine, params: Params, distinct: Distinct, pairs: Pairs, counts: Floats, control: Control
+        self,
+        machine: Machine,
+        params: Params,
+        distinct: Distinct,
+        pairs: Pairs,
+        folds: list[tuple[Floats, Floats]],
+        control: Control,
     ) -> Machine:
         """Add sigmoids fitted on held-out scores. Class weights steer the fits only, so that they stay true."""
         if params.type == "svc" and math.inf > params.C:
             params = replace(params, tol=max(params.tol, _CALIBRATION_TOL))
-        held = calibration.deal_folds(distinct.starts, counts, params.seed)
         samples = []
-        for fold, out in enumerate(held):
-            part = control.part(None, fold / len(held), (fold + 1) / len(held))
-            solved = None if part.expired() else self._solve(params, distinct, pairs, counts - out, True, part)
+        for fold, (counts, out) in enumerate(folds):
+            part = control.part(None, fold / len(folds), (fold + 1) / len(folds))
+            solved = None if part.expired() else self._solve(params, distinct, pairs, counts, True, part)
             if solved is None or (solved.figures["outcome"] == MAX_TIME).any():
                 break
-            weight = totals(distinct.first, counts - out, self._X.shape[0])
+            weight = totals(distinct.first, counts, self._X.shape[0])
             samples.append(self._sample(assemble(params, self._X, weight, distinct, pairs.gram, solved), distinct, out))
         if not samples:
-            samples = [self._sample(machine, distinct, held[0])]
+            samples = [self._sample(machine, distinct, folds[0][1])]
             warning = "max_time ran out before calibration, so probabilities come from training scores and are too sure"
             machine = replace(machine, warnings=(*machine.warnings, warning))
         scores, codes, shares = map(np.concatenate, zip(*samples, strict=True))

@@ -16,11 +16,10 @@ from svmcore.model import Model
 from svmcore.prediction import Machine
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
-from svmcore.training.examples import Examples, gather
+from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
-from svmcore.training.grid import Grid
-from svmcore.training.problem import Problem, Setting
-from svmcore.training.tuning import tune
+from svmcore.training.trainer import Hyperparameters, Trainer
+from svmcore.training.tuning import ParameterGrid, tune
 from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
 
 # The search's share of max_time. The final fit has more rows and no warm start, so it is planned for half the rest.
@@ -47,34 +46,36 @@ def train(
     control = Control(spec.max_time, progress and _in_order(progress), n_jobs)
     control.part("read", 0, 0).report(0)
     table = read_table(source, header=spec.header, name=name, limits=limits, expect=(spec.target, spec.weight))
-    examples = gather(table, y, sample_weight, spec, limits)
-    encoder, problem = examples.encoded()
-    notes = [*examples.notes, *encoder.notes]
+    dataset = gather(table, y, sample_weight, spec, limits)
+    encoder, trainer = dataset.encoded()
+    notes = [*dataset.notes, *encoder.notes]
 
-    tuned = spec.tune and _can_tune(problem, examples, notes)
-    splits = Splits(examples, tuned) if spec.validation and _enough_rows("validation", examples, notes) else None
+    tuned = spec.tune and _can_tune(trainer, dataset, notes)
+    splits = Splits(dataset, tuned) if spec.validation and _enough_rows("validation", dataset, notes) else None
     searched, fitted = _milestones(tuned, splits)
     tuning = None
     if tuned:
-        seen = splits.fitted(0).encoded()[1] if splits and splits.single else problem
+        seen = splits.fitted(0).encoded()[1] if splits and splits.single else trainer
         tuning = _tune(seen, control.part("tune", 0.02, searched), notes)
-    setting = tuning.best if tuning else {}
+    hyperparameters = tuning.best if tuning else {}
 
     started = time.monotonic()
-    machine = problem.fit(setting, control.part("fit", searched, fitted))
+    machine = trainer.fit(hyperparameters, control.part("fit", searched, fitted))
     seconds = time.monotonic() - started
-    notes += _fit_notes(machine, examples)
-    validation = _validate(splits, setting, seconds, control.part("validate", fitted, 1), notes) if splits else None
-    machine = replace(machine, support=examples.table.rows[machine.support].astype(np.intp))
+    notes += _fit_notes(machine, dataset)
+    validation = (
+        _validate(splits, hyperparameters, seconds, control.part("validate", fitted, 1), notes) if splits else None
+    )
+    machine = replace(machine, support=dataset.table.rows[machine.support].astype(np.intp))
 
     report = Report(
-        type_reason=examples.type_reason,
+        type_reason=dataset.type_reason,
         target=None if spec.target is None else table.names[table.find(spec.target)],
-        classes=examples.classes,
-        rows=len(examples),
-        rows_without_target=examples.unlabelled,
+        classes=dataset.classes,
+        rows=len(dataset),
+        rows_without_target=dataset.unlabelled,
         left_out={column.name: column.reason for column in encoder.left_out},
-        parameters=problem.parameters(setting),
+        parameters=trainer.parameters(hyperparameters),
         validation=validation,
         tuning=tuning,
         warnings=list(dict.fromkeys(notes)),
@@ -108,22 +109,22 @@ def _milestones(tuned: bool, splits: Splits | None) -> tuple[float, float]:
     return 0.02 + 0.98 * search / total, 0.02 + 0.98 * (search + 1) / total
 
 
-def _enough_rows(step: str, examples: Examples, notes: list[str]) -> bool:
-    if (rows := examples.measurable) < FEWEST_ROWS:
+def _enough_rows(step: str, dataset: Dataset, notes: list[str]) -> bool:
+    if (rows := dataset.measurable) < FEWEST_ROWS:
         notes.append(f"{step} was skipped: it needs {FEWEST_ROWS} rows that can be held out, and there are {rows}")
     return rows >= FEWEST_ROWS
 
 
-def _can_tune(problem: Problem, examples: Examples, notes: list[str]) -> bool:
-    if not Grid(problem).options:
+def _can_tune(trainer: Trainer, dataset: Dataset, notes: list[str]) -> bool:
+    if not ParameterGrid(trainer).options:
         notes.append("tune had nothing to search: every option that it would choose was given")
         return False
-    return _enough_rows("tune", examples, notes)
+    return _enough_rows("tune", dataset, notes)
 
 
-def _tune(problem: Problem, control: Control, notes: list[str]) -> Tuning:
+def _tune(trainer: Trainer, control: Control, notes: list[str]) -> Tuning:
     left = control.remaining()
-    tuning = tune(problem, control.part(None, 0, 1, _SEARCH_SHARE * left), reserve=(1 - _SEARCH_SHARE) * left / 2)
+    tuning = tune(trainer, control.part(None, 0, 1, _SEARCH_SHARE * left), reserve=(1 - _SEARCH_SHARE) * left / 2)
     if not tuning.complete:
         outcome = "the best so far is used" if tuning.best else "the defaults are used"
         notes.append(f"max_time ended the search early, and {outcome}: raise max_time for a full search")
@@ -133,12 +134,12 @@ def _tune(problem: Problem, control: Control, notes: list[str]) -> Tuning:
 
 
 def _validate(
-    splits: Splits, setting: Setting, fit_seconds: float, control: Control, notes: list[str]
+    splits: Splits, hyperparameters: Hyperparameters, fit_seconds: float, control: Control, notes: list[str]
 ) -> Validation | None:
     try:
         if control.remaining() < fit_seconds / 2:
             raise OutOfTime
-        validation = validate(splits, setting, control)
+        validation = validate(splits, hyperparameters, control)
     except OutOfTime:
         notes.append("validation was dropped to keep within max_time: raise max_time to have it")
     except InputError as error:
@@ -151,11 +152,11 @@ def _validate(
     return None
 
 
-def _fit_notes(machine: Machine, examples: Examples) -> list[str]:
-    notes, share = list(machine.warnings), len(machine.support) / len(examples)
+def _fit_notes(machine: Machine, dataset: Dataset) -> list[str]:
+    notes, share = list(machine.warnings), len(machine.support) / len(dataset)
     # The nu types set the share themselves.
-    if share > 0.9 and len(examples) >= FEWEST_ROWS and machine.type in ("svc", "svr"):
-        remedy = "" if examples.spec.tune else ": try tune"
+    if share > 0.9 and len(dataset) >= FEWEST_ROWS and machine.type in ("svc", "svr"):
+        remedy = "" if dataset.spec.tune else ": try tune"
         notes.append(
             f"{share:.0%} of the rows are support vectors, so the model may be memorising or underfitting{remedy}"
         )

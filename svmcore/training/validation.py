@@ -4,11 +4,11 @@ import numpy as np
 
 from svmcore.arrays import Indices
 from svmcore.control import Control
-from svmcore.model.metrics import Answers, measure
+from svmcore.model.metrics import Predictions, measure
 from svmcore.report import Validation
-from svmcore.training.examples import Examples
-from svmcore.training.folds import FOLDS, assign_folds, run_each
-from svmcore.training.problem import Setting, ran_out_of_time
+from svmcore.training.dataset import Dataset
+from svmcore.training.parallel import run_each
+from svmcore.training.trainer import Hyperparameters, ran_out_of_time
 from svmcore.training.tuning import tune
 
 FEWEST_ROWS = 20
@@ -25,39 +25,42 @@ class OutOfTime(Exception):
 class Splits:
     """The held-out sets that validation will use."""
 
-    def __init__(self, examples: Examples, tuned: bool) -> None:
-        self.examples = examples
-        self.single = len(examples) > (_NESTED_ROWS if tuned else _CROSS_VALIDATED_ROWS)
+    def __init__(self, dataset: Dataset, tuned: bool) -> None:
+        self.dataset = dataset
+        self.single = len(dataset) > (_NESTED_ROWS if tuned else _CROSS_VALIDATED_ROWS)
         self.nested = tuned and not self.single
-        self.count = 1 if self.single else FOLDS
-        self._fold_of = assign_folds(len(examples), examples.y, examples.spec.seed)
+        split = dataset.splitter.holdout if self.single else dataset.splitter.folds
+        self.folds = split(len(dataset), dataset.y, dataset.spec.seed)
+        self.count = len(self.folds)
 
-    def fitted(self, fold: int) -> Examples:
-        return self.examples.take(np.flatnonzero(self._fold_of != fold))
+    def fitted(self, fold: int) -> Dataset:
+        return self.dataset.take(self.folds[fold].train)
 
     def held_out(self, fold: int) -> Indices:
-        return np.flatnonzero(self._fold_of == fold)
+        return self.folds[fold].test
 
 
-def validate(splits: Splits, setting: Setting, control: Control) -> Validation:
-    """With a single split, `setting` must have been chosen on `splits.fitted(0)` alone."""
-    examples = splits.examples
+def validate(splits: Splits, hyperparameters: Hyperparameters, control: Control) -> Validation:
+    """With a single split, `hyperparameters` must have been chosen on `splits.fitted(0)` alone."""
+    dataset = splits.dataset
     folds = range(splits.count)
 
-    def answer(fold: int, part: Control) -> Answers:
+    def answer(fold: int, part: Control) -> Predictions:
         if part.expired():
             raise OutOfTime
-        encoder, problem = splits.fitted(fold).encoded()
-        tuning = tune(problem, part.part(None, 0, 0.9)) if splits.nested else None
-        machine = problem.fit(tuning.best if tuning else setting, part.part(None, 0.9 if tuning else 0, 1))
+        encoder, trainer = splits.fitted(fold).encoded()
+        tuning = tune(trainer, part.part(None, 0, 0.9)) if splits.nested else None
+        machine = trainer.fit(tuning.best if tuning else hyperparameters, part.part(None, 0.9 if tuning else 0, 1))
         if ran_out_of_time(machine) or (tuning and not tuning.complete):
             raise OutOfTime
-        return Answers.of(machine, encoder.encode(examples.table.take(splits.held_out(fold))).X)
+        return Predictions.of(machine, encoder.encode(dataset.table.take(splits.held_out(fold))).X)
 
     fits = len(folds) * (_FITS_IN_A_SEARCH if splits.nested else 1)
-    answers = Answers.joined(run_each(answer, folds, control, fits * len(examples)))
+    predictions = Predictions.joined(run_each(answer, folds, control, fits * len(dataset)))
     rows = np.concatenate([splits.held_out(fold) for fold in folds])
-    truth = None if examples.y is None else examples.y[rows]
-    metrics = measure(answers, truth, examples.weight[rows], examples.classes)
-    method = "one split" if splits.single else f"{'nested ' if splits.nested else ''}{FOLDS}-fold cross-validation"
+    truth = None if dataset.y is None else dataset.y[rows]
+    metrics = measure(predictions, truth, dataset.weight[rows], dataset.classes)
+    method = (
+        "one split" if splits.single else f"{'nested ' if splits.nested else ''}{splits.count}-fold cross-validation"
+    )
     return Validation(method=method, **dict(metrics))

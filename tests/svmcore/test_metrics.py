@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from svmcore.model.metrics import Answers, measure
+from svmcore.model.metrics import Predictions, measure
 
 
 @pytest.mark.parametrize("k", [2, 4])
@@ -12,7 +12,7 @@ def test_weighted_class_metrics_match_scikit_learn(k):
     p = rng.dirichlet(np.ones(k), 300) + 0.3 * np.eye(k)[truth]
     p /= p.sum(axis=1, keepdims=True)
     predicted, scores = p.argmax(axis=1), p[:, 1].round(1) if k == 2 else None
-    found = measure(Answers(predicted, scores, p), truth, weight, list("abcd")[:k])
+    found = measure(Predictions(predicted, scores, p), truth, weight, list("abcd")[:k])
 
     def expected(function, answer=predicted, **options):
         return pytest.approx(function(truth, answer, sample_weight=weight, **options))
@@ -32,7 +32,7 @@ def test_weighted_regression_metrics_match_scikit_learn():
     rng = np.random.default_rng(0)
     truth, weight = rng.normal(5, 2, 300), rng.uniform(0.1, 3, 300)
     predicted = truth + rng.normal(size=300)
-    found = measure(Answers(predicted), truth, weight, None)
+    found = measure(Predictions(predicted), truth, weight, None)
     assert found.rmse == pytest.approx(reference.root_mean_squared_error(truth, predicted, sample_weight=weight))
     assert found.mae == pytest.approx(reference.mean_absolute_error(truth, predicted, sample_weight=weight))
     assert found.r2 == pytest.approx(reference.r2_score(truth, predicted, sample_weight=weight))
@@ -41,7 +41,7 @@ def test_weighted_regression_metrics_match_scikit_learn():
 
 def test_always_answering_the_commonest_label_is_called_out():
     truth = np.array([0] * 95 + [1] * 5)
-    found = measure(Answers(np.zeros(100, int)), truth, np.ones(100), ["ok", "fraud"])
+    found = measure(Predictions(np.zeros(100, int)), truth, np.ones(100), ["ok", "fraud"])
     assert (found.accuracy, found.per_class[1].precision) == (0.95, None)
     assert "no better than" in found.warnings[0]
     assert '"fraud" (recall 0%)' in found.warnings[1]
@@ -49,4 +49,4 @@ def test_always_answering_the_commonest_label_is_called_out():
 
 def test_giving_up_accuracy_to_find_a_rare_class_is_not_called_useless():
     truth = np.array([0] * 95 + [1] * 5)
-    assert measure(Answers(np.array([0] * 85 + [1] * 15)), truth, np.ones(100), ["ok", "fraud"]).warnings == []
+    assert measure(Predictions(np.array([0] * 85 + [1] * 15)), truth, np.ones(100), ["ok", "fraud"]).warnings == []

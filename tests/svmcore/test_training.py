@@ -340,13 +340,13 @@ def test_the_default_path_never_imports_scikit_learn():
 
 
 def test_the_device_reaches_the_solver(monkeypatch):
-    devices, real = [], svmcore.training.problem.fit
+    devices, real = [], svmcore.training.trainer.fit
 
     def on_cpu(X, y, params, *rest):
         devices.append(params.device)
         return real(X, y, replace(params, device="cpu"), *rest)
 
-    monkeypatch.setattr(svmcore.training.problem, "fit", on_cpu)
+    monkeypatch.setattr(svmcore.training.trainer, "fit", on_cpu)
     model = Model.from_bytes(train(*blobs(), device="cuda").to_bytes())
     assert devices == ["cuda"] * 6
     assert model.predict(blobs()[0]).shape == (200,)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from sklearn import svm
-from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 from svmcore import InputError, train
-from svmcore.training.folds import assign_folds
+from svmcore.splitting import Splitter
 from tests.svmcore.test_training import blobs
 
 
@@ -49,7 +49,7 @@ def test_the_winners_score_is_scikit_learns_cross_validation(metric):
     winner = next(one for one in tuning.grid if one.parameters == tuning.best)
     # In the target's own units, the cost of an error is C times the target's deviation.
     reference = svm.SVR(**tuning.best | {"C": tuning.best["C"] * y.std()}) if regression else svm.SVC(**tuning.best)
-    folds = PredefinedSplit(assign_folds(150, y, 0))
+    folds = Splitter().folds(150, y, 0)
     expected = cross_val_score(
         reference.set_params(tol=1e-5), StandardScaler().fit_transform(X), y, cv=folds, scoring=metric
     )

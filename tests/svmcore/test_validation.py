@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from svmcore import train
-from svmcore.training.folds import assign_folds
+from svmcore.splitting import Splitter
 from tests.svmcore.test_training import blobs
 
 
 def test_the_encoder_and_the_machine_are_fitted_inside_each_fold():
     X, y = blobs(100)
     X[0] += [300, 0, 0]  # standardising with this row in view would change every other fold's scores
-    folds = PredefinedSplit(assign_folds(100, y, 0))
+    folds = Splitter().folds(100, y, 0)
     scores = cross_val_predict(
         make_pipeline(StandardScaler(), SVC(tol=1e-6)), X, y, cv=folds, method="decision_function"
     )
@@ -29,14 +29,6 @@ def test_large_data_is_split_once_and_tiny_data_not_at_all():
     report = train(*blobs(10)).report
     assert report.validation is None
     assert "validation was skipped" in report.warnings[-1]
-
-
-def test_folds_share_out_every_class_and_range():
-    y = np.repeat([0, 1, 2], [80, 10, 1])
-    folds = assign_folds(91, y, 3)
-    assert np.bincount(folds[y == 1]).tolist() == [2] * 5
-    assert folds[-1] not in range(5)
-    assert (np.sort(assign_folds(50, np.arange(50.0), 3).reshape(10, 5)) == np.arange(5)).all()
 
 
 def test_a_class_with_one_row_is_learnt_and_reported_as_unmeasured():

@@ -148,7 +148,7 @@ def _submit(
 
 def _check_data(upload: Upload, spec: TrainSpec, limits: Limits) -> None:
     """Refuse now what the job would fail on at its start. Of a file, only the first rows are read."""
-    from svmcore.training.examples import gather
+    from svmcore.training.dataset import gather
 
     expect = () if spec.target is None else (spec.target,)
     if isinstance(upload.source, Path):

@@ -11,8 +11,8 @@ from svmcore.errors import InputError
 from svmcore.model import metrics
 from svmcore.prediction import Machine
 from svmcore.spec import ProbabilityMetric, TwoClassMetric
-from svmcore.training.folds import FOLDS
-from svmcore.training.problem import Problem
+from svmcore.splitting import FOLDS
+from svmcore.training.trainer import Trainer
 
 Scorer = Callable[[Machine, Matrix, NDArray[Any], Floats], float]
 
@@ -24,27 +24,27 @@ _OWN: dict[str, Callable[[Any, Any, Floats], float]] = {
 _RANKINGS = ("average_precision", "roc_auc", *get_args(ProbabilityMetric))
 
 
-def metric_name(problem: Problem) -> str:
+def metric_name(trainer: Trainer) -> str:
     """The metric that was asked for, if it suits the data, or else the default."""
-    name = problem.spec.metric
-    if problem.classes is None or problem.y is None:
+    name = trainer.spec.metric
+    if trainer.classes is None or trainer.y is None:
         return name or "r2"
-    if name in get_args(TwoClassMetric) and len(problem.classes) > 2:
-        raise InputError(f"metric={name} is for two classes, and there are {len(problem.classes)}: use f1_macro, say")
-    if name in _RANKINGS and (sizes := np.bincount(problem.y)).min() < FOLDS:
-        rarest = problem.classes[int(sizes.argmin())]
+    if name in get_args(TwoClassMetric) and len(trainer.classes) > 2:
+        raise InputError(f"metric={name} is for two classes, and there are {len(trainer.classes)}: use f1_macro, say")
+    if name in _RANKINGS and (sizes := np.bincount(trainer.y)).min() < FOLDS:
+        rarest = trainer.classes[int(sizes.argmin())]
         raise InputError(
             f'metric={name} needs every class in each of {FOLDS} folds, and "{rarest}" has '
             f"{sizes.min()} rows to search on: use balanced_accuracy"
         )
-    return name or ("accuracy" if problem.class_weight is None else "balanced_accuracy")
+    return name or ("accuracy" if trainer.class_weight is None else "balanced_accuracy")
 
 
-def scorer(name: str, problem: Problem) -> Scorer:
-    """A function of a machine fitted on `problem.target`, held-out rows, their `y` and their weights."""
+def scorer(name: str, trainer: Trainer) -> Scorer:
+    """A function of a machine fitted on `trainer.target`, held-out rows, their `y` and their weights."""
 
     def predict(machine: Machine, X: Matrix) -> NDArray[Any]:
-        return machine.predict(X) if machine.n_classes else machine.predict(X) * problem.unit + problem.mean
+        return machine.predict(X) if machine.n_classes else machine.predict(X) * trainer.unit + trainer.mean
 
     if name in _OWN:
         return lambda machine, X, y, weight: _OWN[name](y, predict(machine, X), weight)
@@ -66,5 +66,5 @@ def scorer(name: str, problem: Problem) -> Scorer:
         def predict_proba(self, X: Matrix) -> Floats:
             return self.machine.probabilities(X)[0]
 
-    theirs, estimator = get_scorer(name), Regressor if problem.classes is None else Classifier
+    theirs, estimator = get_scorer(name), Regressor if trainer.classes is None else Classifier
     return lambda machine, X, y, weight: float(theirs(estimator(machine), X, y, sample_weight=weight))

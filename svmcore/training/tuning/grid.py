@@ -3,7 +3,7 @@
 import math
 from itertools import product
 
-from svmcore.training.problem import Problem, Setting
+from svmcore.training.trainer import Hyperparameters, Trainer
 
 # Each runs from the most regularised value to the least. gamma and epsilon are multiples of their defaults.
 _AXES = {
@@ -14,12 +14,12 @@ _AXES = {
 }
 
 
-class Grid:
+class ParameterGrid:
     """gamma is crossed with the option that regularises. A third option varies only around their winner."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._defaults = problem.defaults
-        self.options = [name for name in _AXES if name in problem.defaults and getattr(problem.spec, name) is None]
+    def __init__(self, trainer: Trainer) -> None:
+        self._defaults = trainer.defaults
+        self.options = [name for name in _AXES if name in trainer.defaults and getattr(trainer.spec, name) is None]
         self._crossed = self.options[: 2 if "gamma" in self.options else 1]
 
     def coarse(self) -> list[dict[str, float]]:
@@ -38,16 +38,21 @@ class Grid:
             centre | {name: value} for name in self.options[len(self._crossed) :] for value in self._axis(name)
         ]
 
-    def is_underfit(self, setting: Setting) -> bool:
+    def is_underfit(self, hyperparameters: Hyperparameters) -> bool:
         """Whether C is below its usual value. A wide kernel varies as gamma does, so there it takes C / gamma."""
-        width = self._defaults["gamma"] / setting["gamma"] if "gamma" in setting else 1.0
-        return setting.get("C", math.inf) < max(1.0, width)
+        width = self._defaults["gamma"] / hyperparameters["gamma"] if "gamma" in hyperparameters else 1.0
+        return hyperparameters.get("C", math.inf) < max(1.0, width)
 
     def _axis(self, name: str) -> list[float]:
         unit = self._defaults[name] if name in ("gamma", "epsilon") else 1.0
         return [unit * value for value in _AXES[name]]
 
 
-def flexibility(setting: Setting) -> tuple[float, ...]:
-    """Sorts settings from the most regularised."""
-    return setting.get("C", 0), -setting.get("nu", 0), setting.get("gamma", 0), -setting.get("epsilon", 0)
+def flexibility(hyperparameters: Hyperparameters) -> tuple[float, ...]:
+    """Sorts candidates from the most regularised."""
+    return (
+        hyperparameters.get("C", 0),
+        -hyperparameters.get("nu", 0),
+        hyperparameters.get("gamma", 0),
+        -hyperparameters.get("epsilon", 0),
+    )

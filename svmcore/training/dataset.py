@@ -1,6 +1,6 @@
 """The rows to learn from, with the SVM type that their target calls for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from svmcore.model.metrics import check_sizes
 from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.report import Label
 from svmcore.spec import REGRESSORS, TrainSpec
-from svmcore.training.problem import Problem
+from svmcore.splitting import Splitter
+from svmcore.training.trainer import Trainer
 
 _SURELY_CLASSES = 10
 _SURELY_AMOUNTS = 100
 
 
 @dataclass(frozen=True)
-class Examples:
+class Dataset:
     """Rows with a target and a positive weight. `y` holds class codes, numbers, or is None for one_class."""
 
     spec: TrainSpec
@@ -32,6 +33,7 @@ class Examples:
     classes: list[Label] | None
     unlabelled: int
     notes: tuple[str, ...]
+    splitter: Splitter = field(default_factory=Splitter)
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -43,12 +45,14 @@ class Examples:
             return len(self)
         return len(self) - int(np.count_nonzero(np.bincount(self.y) == 1))
 
-    def take(self, rows: Indices) -> "Examples":
+    def take(self, rows: Indices) -> "Dataset":
         y = None if self.y is None else self.y[rows]
-        return replace(self, table=self.table.take(rows), y=y, weight=self.weight[rows])
+        return replace(
+            self, table=self.table.take(rows), y=y, weight=self.weight[rows], splitter=self.splitter.take(rows)
+        )
 
-    def encoded(self) -> tuple[Encoder, Problem]:
-        """An encoder fitted to these rows alone, and the problem that it makes of them."""
+    def encoded(self) -> tuple[Encoder, Trainer]:
+        """An encoder fitted to these rows alone, and a trainer on its encoding of them."""
         spec = self.spec
         encoder = Encoder.fit(
             self.table,
@@ -58,10 +62,11 @@ class Examples:
             categorical=spec.categorical,
             one_class=self.type == "one_class",
         )
-        return encoder, Problem(spec, self.type, encoder.encode(self.table).X, self.y, self.weight, self.classes)
+        X = encoder.encode(self.table).X
+        return encoder, Trainer(spec, self.type, X, self.y, self.weight, self.classes, self.splitter)
 
 
-def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Limits) -> Examples:
+def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Limits) -> Dataset:
     if sample_weight is not None and spec.weight is not None:
         raise InputError(f"both sample_weight and weight={spec.weight!r} are given: keep one")
     weight_source = spec.weight if sample_weight is None else sample_weight
@@ -99,7 +104,7 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
         classes, labels = _as_codes(labels, limits)
     elif labels is not None:
         labels = labels.astype(np.float64)
-    return Examples(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
+    return Dataset(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
 
 
 def _choose_type(labels: Any) -> tuple[SvmType, str]:

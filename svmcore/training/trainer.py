@@ -15,13 +15,14 @@ from svmcore.params import Params, SvmType, class_weights
 from svmcore.prediction import Machine
 from svmcore.report import Label, Parameters
 from svmcore.spec import REGRESSORS, TrainSpec, applies
+from svmcore.splitting import Fold, Splitter
 from svmcore.svm import fit
 
-Setting = Mapping[str, float]
+Hyperparameters = Mapping[str, float]
 """Values for some of C, gamma, nu and epsilon, in the units that a user gives them in."""
 
 
-class Problem:
+class Trainer:
     """`y` holds class codes, numbers, or is None; `target` is `y` as the solver sees it."""
 
     def __init__(
@@ -32,9 +33,10 @@ class Problem:
         y: NDArray[Any] | None,
         weight: Floats,
         classes: Sequence[Label] | None,
+        splitter: Splitter,
     ) -> None:
         self.spec, self.type, self.X, self.y, self.weight, self.classes = spec, svm_type, X, y, weight, classes
-        self.kernel = parse_kernel(spec.kernel)
+        self.splitter, self.kernel = splitter, parse_kernel(spec.kernel)
         self.target, self.mean, self.unit, self.deviation = y, 0.0, 1.0, 1.0
         self.class_weight = None
         if y is not None and classes is not None:
@@ -57,8 +59,12 @@ class Problem:
             values["gamma"] = default_gamma(self.X, self.weight, gamma) if isinstance(gamma, str) else gamma
         return values
 
-    def params(self, setting: Setting) -> Params:
-        spec, values = self.spec, {**self.defaults, **setting}
+    def folds(self) -> list[Fold]:
+        """The folds on which to compare candidates."""
+        return self.splitter.folds(len(self.weight), self.y, self.spec.seed)
+
+    def params(self, hyperparameters: Hyperparameters) -> Params:
+        spec, values = self.spec, {**self.defaults, **hyperparameters}
         return Params(
             type=self.type,
             kernel=self.kernel.resolved(gamma=values.get("gamma"), degree=spec.degree, coef0=spec.coef0),
@@ -73,15 +79,17 @@ class Problem:
             device=spec.device,
         )
 
-    def parameters(self, setting: Setting) -> Parameters:
-        values = {**self.defaults, **setting}
+    def parameters(self, hyperparameters: Hyperparameters) -> Parameters:
+        values = {**self.defaults, **hyperparameters}
         shown = {name: "inf" if value == math.inf else value for name, value in values.items()}
-        return Parameters.model_validate({"kernel": str(self.params(setting).kernel), **shown})
+        return Parameters.model_validate({"kernel": str(self.params(hyperparameters).kernel), **shown})
 
-    def fit(self, setting: Setting, control: Control) -> Machine:
+    def fit(self, hyperparameters: Hyperparameters, control: Control) -> Machine:
         """A machine that answers in the target's own units."""
         control.report(0)
-        machine = fit(self.X, self.target, self.params(setting), self.weight, control, self.classes)
+        machine = fit(
+            self.X, self.target, self.params(hyperparameters), self.weight, control, self.classes, self.splitter
+        )
         if self.type not in REGRESSORS or not self.spec.scale:
             return machine
         intercept = machine.intercept * self.unit + self.mean
