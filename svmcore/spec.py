@@ -47,6 +47,7 @@ _APPLIES_TO = {
     "epsilon": ("svr",),
     "class_weight": CLASSIFIERS,
     "probability": CLASSIFIERS,
+    "positive": CLASSIFIERS,
     "tune": CLASSIFIERS + REGRESSORS,
 }
 
@@ -103,6 +104,9 @@ class TrainSpec(BaseModel):
         None, description='balanced, or a factor on C for each label: {"Yes": 3}.'
     )
     probability: bool = Field(False, description="Also fit calibrated class probabilities.")
+    positive: str | None = Field(
+        None, description="Of two classes, that which precision, recall and the like refer to (default: the rarer)."
+    )
     weight: Column | None = Field(None, description="The column of row weights; a weight of 3 is three copies.")
     ignore: Columns = Field((), description="Columns to leave out.")
     categorical: Columns = Field((), description="Numeric columns that are codes, not amounts.")
@@ -159,6 +163,11 @@ class TrainSpec(BaseModel):
         if isinstance(value, str) and value.lstrip().startswith("{"):
             value = json.loads(value)
         return {str(label): factor for label, factor in value.items()} if isinstance(value, dict) else value
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _label_as_text(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, list | dict) else str(value)
 
     @field_validator("kernel", mode="before")
     @classmethod

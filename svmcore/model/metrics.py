@@ -58,14 +58,26 @@ def check_sizes(found: Labelled) -> None:
 
 
 def measure(
-    predictions: Predictions, truth: NDArray[Any] | None, weight: Floats, classes: Sequence[Label] | None
+    predictions: Predictions,
+    truth: NDArray[Any] | None,
+    weight: Floats,
+    classes: Sequence[Label] | None,
+    positive: Label | None = None,
 ) -> Metrics:
     """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model."""
     if truth is None:
         return Metrics(rows=len(weight), flagged=float(np.average(predictions.predicted < 0, weights=weight)))
     if classes is None:
-        return _regression(predictions.predicted, truth, weight)
-    return _classification(predictions, truth, weight, classes)
+        found = _regression(predictions.predicted, truth, weight)
+    else:
+        found = _classification(predictions, truth, weight, classes)
+    changes: dict[str, Any] = {}
+    if failure := found.baseline_failure:
+        changes["warnings"] = [failure, *found.warnings]
+    if positive is not None and classes is not None:
+        code = list(classes).index(positive)
+        changes |= {"positive": positive} | _one_against_rest(truth == code, predictions.predicted == code, weight)
+    return found.model_copy(update=changes)
 
 
 def accuracy(truth: Indices, predicted: Indices, weight: Floats) -> float:
@@ -107,16 +119,14 @@ def _root_mean_square(values: Floats, weight: Floats) -> float:
 def _regression(predicted: Floats, truth: Floats, weight: Floats) -> Metrics:
     residual = truth - predicted
     mean, deviation = mean_and_deviation(truth, weight)
-    score = r2(truth, predicted, weight)
     sample = np.linspace(0, len(truth) - 1, min(len(truth), _RESIDUAL_SAMPLE)).astype(np.intp)
     return Metrics(
         rows=len(truth),
         rmse=_root_mean_square(residual, weight),
         mae=float(np.abs(residual) @ (weight / weight.sum())),
-        r2=score,
+        r2=r2(truth, predicted, weight),
         residual_sample=list(zip(predicted[sample].tolist(), residual[sample].tolist(), strict=True)),
         baseline=Baseline(rmse=deviation, mae=float(np.average(np.abs(truth - mean), weights=weight))),
-        warnings=[f"R2 is {score:.3g}: no better than always answering the mean"] if score <= 0 < deviation else [],
     )
 
 
@@ -137,11 +147,6 @@ def _classification(predictions: Predictions, truth: Indices, weight: Floats, cl
     plain, balanced = accuracy(truth, predicted, weight), balanced_accuracy(truth, predicted, weight)
     commonest, chance = float(total.max() / total.sum()), 1 / int(np.count_nonzero(total))
     warnings = []
-    # A model weighted towards a rare class gives up accuracy on purpose, so it has to fail on both counts.
-    if chance < 1 and plain <= commonest + 1e-12 and balanced < chance + 0.1:
-        warnings.append(
-            f"accuracy is {plain:.1%}: no better than always answering the commonest label ({commonest:.1%})"
-        )
     missed = [
         f'"{one.label}" (recall {one.recall:.0%})'
         for one in per_class
@@ -161,6 +166,12 @@ def _classification(predictions: Predictions, truth: Indices, weight: Floats, cl
         baseline=Baseline(accuracy=commonest, balanced_accuracy=chance),
         warnings=warnings,
     )
+
+
+def _one_against_rest(truth: NDArray[np.bool_], said: NDArray[np.bool_], weight: Floats) -> dict[str, float | None]:
+    hits, rows, calls = (float(weight @ mask) for mask in (truth & said, truth, said))
+    wholes = {"precision": calls, "recall": rows, "f1": (calls + rows) / 2}
+    return {name: hits / whole if whole else None for name, whole in wholes.items()}
 
 
 def _area(predictions: Predictions, truth: Indices, weight: Floats) -> float | None:

@@ -14,7 +14,7 @@ from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.report import Label
 from svmcore.spec import REGRESSORS, TrainSpec
 from svmcore.splitting import Splitter
-from svmcore.training.trainer import Trainer
+from svmcore.training.trainer import Trainer, label_of
 
 _SURELY_CLASSES = 10
 _SURELY_AMOUNTS = 100
@@ -44,6 +44,10 @@ class Dataset:
         if self.classes is None or self.y is None:
             return len(self)
         return len(self) - int(np.count_nonzero(np.bincount(self.y) == 1))
+
+    @property
+    def positive(self) -> Label | None:
+        return None if self.spec.positive is None else label_of(self.spec.positive, self.classes or ())
 
     def take(self, rows: Indices) -> "Dataset":
         y = None if self.y is None else self.y[rows]
@@ -102,9 +106,22 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
     classes = None
     if labels is not None and svm_type in CLASSIFIERS:
         classes, labels = _as_codes(labels, limits)
+        # Settled on all the rows, so that every fold means the same class.
+        spec = spec.model_copy(update={"positive": _positive(spec.positive, classes, np.bincount(labels, weight))})
     elif labels is not None:
         labels = labels.astype(np.float64)
     return Dataset(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
+
+
+def _positive(given: str | None, classes: list[Label], totals: NDArray[Any]) -> str | None:
+    """The `positive` option with its default filled in: the rarer of two classes, or of equals the second."""
+    if given is None:
+        return str(classes[int(totals[1] <= totals[0])]) if len(classes) == 2 else None
+    if len(classes) > 2:
+        raise InputError(f"positive is for two classes, and there are {len(classes)}: leave it out")
+    if label_of(given, classes) not in classes:
+        raise InputError(f"positive={given!r} is no class: use one of {classes}")
+    return given
 
 
 def _choose_type(labels: Any) -> tuple[SvmType, str]:

@@ -72,6 +72,7 @@ def train(
         type_reason=dataset.type_reason,
         target=None if spec.target is None else table.names[table.find(spec.target)],
         classes=dataset.classes,
+        positive=dataset.positive,
         rows=len(dataset),
         rows_without_target=dataset.unlabelled,
         left_out={column.name: column.reason for column in encoder.left_out},

@@ -101,11 +101,15 @@ def ran_out_of_time(machine: Machine) -> bool:
     return any("max_time" in text for text in machine.warnings)
 
 
-def _by_label(option: Any, classes: Sequence[Label]) -> Any:
-    """`class_weight` with its keys, which are text, as the labels that they spell."""
-    if not isinstance(option, dict) or isinstance(classes[0], str):
-        return option
+def label_of(text: str, classes: Sequence[Label]) -> Label:
+    """The label that an option spells, since options are text; or `text` itself if it spells none."""
+    if isinstance(classes[0], str):
+        return text
     spellings = {
         text: label for label in classes for text in (str(label).lower(), f"{label}.0", str(label).removesuffix(".0"))
     }
-    return {spellings.get(text.lower().removeprefix("+"), text): factor for text, factor in option.items()}
+    return spellings.get(text.lower().removeprefix("+"), text)
+
+
+def _by_label(option: Any, classes: Sequence[Label]) -> Any:
+    return {label_of(text, classes): factor for text, factor in option.items()} if isinstance(option, dict) else option

@@ -59,7 +59,7 @@ def validate(splits: Splits, hyperparameters: Hyperparameters, control: Control)
     predictions = Predictions.joined(run_each(answer, folds, control, fits * len(dataset)))
     rows = np.concatenate([splits.held_out(fold) for fold in folds])
     truth = None if dataset.y is None else dataset.y[rows]
-    metrics = measure(predictions, truth, dataset.weight[rows], dataset.classes)
+    metrics = measure(predictions, truth, dataset.weight[rows], dataset.classes, dataset.positive)
     method = (
         "one split" if splits.single else f"{'nested ' if splits.nested else ''}{splits.count}-fold cross-validation"
     )

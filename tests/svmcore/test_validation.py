@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from svmcore import train
+from svmcore import InputError, train
 from svmcore.splitting import Splitter
 from tests.svmcore.test_training import blobs
 
@@ -52,5 +53,43 @@ def test_a_model_that_memorises_noise_is_called_out():
     X = rng.normal(size=(200, 10))
     text = " ".join(train(X, rng.random(200) < 0.2, gamma=50).report.warnings)
     assert all(part in text for part in ("support vectors", "no better than", "rare class is mostly missed"))
-    assert "no better than always answering the mean" in " ".join(train(X, rng.normal(size=200)).report.warnings)
-    assert train(*blobs()).report.warnings == []
+    report = train(X, rng.normal(size=200)).report
+    assert "no better than always answering the mean" in report.baseline_failure
+    assert report.baseline_failure in report.warnings
+    report = train(*blobs()).report
+    assert (report.warnings, report.baseline_failure) == ([], None)
+
+
+def churn(labels=("churned", "stayed"), n=300):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 2))
+    return X, np.where(X[:, 0] + 0.7 * rng.normal(size=n) > 1.2, *labels)
+
+
+@pytest.mark.parametrize("metric", ["recall", "average_precision"])
+def test_two_class_metrics_follow_the_rarer_class_whatever_it_is_called(metric):
+    first, second = (
+        train(*churn(labels), tune=True, metric=metric, kernel="linear", validation=False).report
+        for labels in (("churned", "stayed"), ("yes", "no"))
+    )
+    assert (first.positive, second.positive) == ("churned", "yes")
+    scores = [max(one.score or 0 for one in report.tuning.grid if one.folds == 5) for report in (first, second)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.1)
+    assert 0.2 < scores[0] < 0.85
+
+
+@pytest.mark.parametrize(("labels", "given"), [(("a", "b"), "b"), ((1, 0), "0"), ((1, 0), 0), ((True, False), False)])
+def test_positive_names_the_class_of_precision_recall_and_f1(labels, given):
+    found = train(*churn(labels), positive=given).report.validation
+    code = [one.label for one in found.per_class].index(labels[1])
+    assert found.positive == labels[1]
+    assert (found.precision, found.recall) == (found.per_class[code].precision, found.per_class[code].recall)
+    counts = np.ravel(found.confusion_matrix)
+    assert found.f1 == pytest.approx(f1_score([0, 0, 1, 1], [0, 1, 0, 1], pos_label=code, sample_weight=counts))
+
+
+def test_a_positive_that_cannot_apply_is_refused():
+    with pytest.raises(InputError, match=r"positive='left' is no class: use one of \['churned', 'stayed'\]"):
+        train(*churn(), positive="left")
+    with pytest.raises(InputError, match="positive is for two classes, and there are 3"):
+        train(*blobs(k=3), positive=1)

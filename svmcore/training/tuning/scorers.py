@@ -12,7 +12,7 @@ from svmcore.model import metrics
 from svmcore.prediction import Machine
 from svmcore.spec import ProbabilityMetric, TwoClassMetric
 from svmcore.splitting import FOLDS
-from svmcore.training.trainer import Trainer
+from svmcore.training.trainer import Trainer, label_of
 
 Scorer = Callable[[Machine, Matrix, NDArray[Any], Floats], float]
 
@@ -21,6 +21,7 @@ _OWN: dict[str, Callable[[Any, Any, Floats], float]] = {
     "balanced_accuracy": metrics.balanced_accuracy,
     "r2": metrics.r2,
 }
+_OF_POSITIVE = ("average_precision", "f1", "jaccard", "precision", "recall")
 _RANKINGS = ("average_precision", "roc_auc", *get_args(ProbabilityMetric))
 
 
@@ -49,8 +50,8 @@ def scorer(name: str, trainer: Trainer) -> Scorer:
     if name in _OWN:
         return lambda machine, X, y, weight: _OWN[name](y, predict(machine, X), weight)
 
+    import sklearn.metrics
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.metrics import get_scorer
 
     class Regressor(BaseEstimator):  # type: ignore[misc]
         def __init__(self, machine: Machine) -> None:
@@ -66,5 +67,10 @@ def scorer(name: str, trainer: Trainer) -> Scorer:
         def predict_proba(self, X: Matrix) -> Floats:
             return self.machine.probabilities(X)[0]
 
-    theirs, estimator = get_scorer(name), Regressor if trainer.classes is None else Classifier
+    theirs, estimator = sklearn.metrics.get_scorer(name), Regressor if trainer.classes is None else Classifier
+    if name in _OF_POSITIVE and trainer.classes is not None and trainer.spec.positive is not None:
+        code = trainer.classes.index(label_of(trainer.spec.positive, trainer.classes))
+        response = "decision_function" if name in _RANKINGS else "predict"
+        function = getattr(sklearn.metrics, f"{name}_score")
+        theirs = sklearn.metrics.make_scorer(function, response_method=response, pos_label=code)
     return lambda machine, X, y, weight: float(theirs(estimator(machine), X, y, sample_weight=weight))
