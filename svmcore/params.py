@@ -14,6 +14,7 @@ from svmcore.kernels import Kernel
 from svmcore.kernels.algebra import is_number
 
 SvmType = Literal["svc", "nu_svc", "svr", "nu_svr", "one_class"]
+StopReason = Literal["converged", "max_time", "max_iter", "rounding"]
 CLASSIFIERS = ("svc", "nu_svc")
 
 
