@@ -15,7 +15,7 @@ COPY --chown=svmserve:svmserve models/iris /data/models/iris
 ENV PATH=/opt/svmserve/bin:$PATH NUMBA_CACHE_DIR=/var/cache/svmserve
 USER 10001
 WORKDIR /data
-RUN python -c "import svmcore; svmcore.warm_up(); from svmserve.api.matrices import read_matrix; read_matrix(b'[[0]]', 1)"
+RUN python -c "import svmcore; svmcore.warm_up(); from svmserve.scoring.matrices import read_matrix; read_matrix(b'[[0]]', 1)"
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
     CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/ready'); raise SystemExit(c.getresponse().status != 200)"]

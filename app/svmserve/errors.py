@@ -1,4 +1,4 @@
-"""What the registry and the job queue raise. Each carries the HTTP status that stands for it."""
+"""What the registry, the job queue and scoring raise. Each carries the HTTP status that stands for it."""
 
 
 class ServiceError(Exception):
@@ -30,6 +30,18 @@ class Damaged(Conflict):
 
 class Revoked(Conflict):
     """The job was cancelled before it could publish."""
+
+
+class TooLarge(ServiceError):
+    """A request or its answer is past a limit on size."""
+
+    status = 413
+
+
+class Unsupported(ServiceError):
+    """A body in a wrapping that is not read."""
+
+    status = 415
 
 
 class Invalid(ServiceError):

@@ -4,12 +4,10 @@ from importlib.metadata import version
 
 from fastapi import Depends
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from svmserve.api import inspection, models, operations, scoring, training, v2
 from svmserve.api.gateway import Gateway, answer_error
-from svmserve.api.openapi import DocumentedApi
 from svmserve.api.query import refuse_unknown_parameters
 from svmserve.api.service import Service
 from svmserve.console import routes as console
@@ -20,7 +18,8 @@ from svmserve.settings import Settings
 def create_app(settings: Settings) -> Gateway:
     configure_logging(settings.log_level)
     service = Service(settings)
-    api = DocumentedApi(
+    api = Gateway(
+        service,
         title="svmserve",
         version=version("svmserve"),
         description="Train support vector machines from your own file, and serve them. The examples run as they stand.",
@@ -32,16 +31,14 @@ def create_app(settings: Settings) -> Gateway:
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
     )
-    api.state.service = service
-    api.include_router(scoring.router)
+    api.include_scoring(scoring.router)
     for router in (training.router, inspection.router, models.router, v2.router):
         api.include_router(router, dependencies=[Depends(refuse_unknown_parameters)])
-    api.include_router(v2.inference)
+    api.include_scoring(v2.inference)
     api.include_router(operations.router)
     api.include_router(console.router, include_in_schema=False)
     api.serve_docs()
-    direct = [route for route in scoring.router.routes + v2.inference.routes if isinstance(route, APIRoute)]
-    return Gateway(api, service, direct)
+    return api
 
 
 app = create_app(Settings())

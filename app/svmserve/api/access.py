@@ -15,17 +15,19 @@ from svmserve.api.problems import speaks_v2
 from svmserve.settings import Settings
 
 
-class Door(Enum):
+class AccessLevel(Enum):
     OPEN = auto()
     SCORING = auto()
     CONSOLE = auto()
     ADMIN = auto()
 
 
-_DOORS = {
-    **dict.fromkeys(("/health", "/ready", "/v2/health/live", "/v2/health/ready", "/docs", "/openapi.json"), Door.OPEN),
-    **dict.fromkeys(("/predict", "/decision_function", "/predict_proba", "/metrics"), Door.SCORING),
-    **dict.fromkeys(("/", "/console"), Door.CONSOLE),
+_LEVELS = {
+    **dict.fromkeys(
+        ("/health", "/ready", "/v2/health/live", "/v2/health/ready", "/docs", "/openapi.json"), AccessLevel.OPEN
+    ),
+    **dict.fromkeys(("/predict", "/decision_function", "/predict_proba", "/metrics"), AccessLevel.SCORING),
+    **dict.fromkeys(("/", "/console"), AccessLevel.CONSOLE),
 }
 _FORWARDING = frozenset(
     b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-port x-forwarded-prefix x-forwarded-proto "
@@ -33,15 +35,15 @@ _FORWARDING = frozenset(
 )
 
 
-def door(path: str) -> Door:
+def access_level(path: str) -> AccessLevel:
     """What a path asks of its caller. A path that is not listed needs the admin key."""
-    if path in _DOORS:
-        return _DOORS[path]
+    if path in _LEVELS:
+        return _LEVELS[path]
     if speaks_v2(path):
-        return Door.SCORING
+        return AccessLevel.SCORING
     if path.startswith("/docs/"):
-        return Door.OPEN
-    return Door.CONSOLE if path.startswith("/console/") else Door.ADMIN
+        return AccessLevel.OPEN
+    return AccessLevel.CONSOLE if path.startswith("/console/") else AccessLevel.ADMIN
 
 
 class Access:
@@ -57,7 +59,7 @@ class Access:
             return
         if self._api_key or self._admin_key:
             self._check_key(call)
-        elif (reason := _why_foreign(call)) and door(call.path) is not Door.OPEN:
+        elif (reason := _why_foreign(call)) and access_level(call.path) is not AccessLevel.OPEN:
             raise HTTPException(
                 403,
                 f"with no key set, only programs on the server's own machine are served, and {reason}: "
@@ -65,24 +67,24 @@ class Access:
             )
 
     def _check_key(self, call: Call) -> None:
-        needed = door(call.path)
-        if needed is Door.OPEN:
+        needed = access_level(call.path)
+        if needed is AccessLevel.OPEN:
             return
         scheme, _, key = call.headers.get(b"authorization", b"").partition(b" ")
         scheme, key = scheme.lower(), key.strip()
         # A browser repeats its password on requests that other sites start, so the password opens only pages.
-        if scheme == b"basic" and needed is Door.CONSOLE:
+        if scheme == b"basic" and needed is AccessLevel.CONSOLE:
             key = _password(key)
         elif scheme != b"bearer":
             key = b""
         if _is_key(key, self._admin_key):
             return
         if _is_key(key, self._api_key):
-            if needed is Door.SCORING:
+            if needed is AccessLevel.SCORING:
                 return
             if scheme == b"bearer":
                 raise HTTPException(403, "the API key opens only scoring and metrics: this needs SVMSERVE_ADMIN_KEY")
-        if needed is Door.CONSOLE:
+        if needed is AccessLevel.CONSOLE:
             challenge = 'Basic realm="svmserve", charset="UTF-8"'
             remedy = "sign in with any user name, and SVMSERVE_ADMIN_KEY as the password"
         else:

@@ -9,21 +9,13 @@ import msgspec
 from fastapi import Depends, Request
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from svmserve.api.service import Service
 from svmserve.errors import Busy
-
-# A body of this size is decoded in under a millisecond, so on the event loop.
-INLINE_BYTES = 64 * 1024
+from svmserve.scoring.request import QUICK_BYTES
 
 T = TypeVar("T")
-_encode = msgspec.json.Encoder().encode
-
-
-class MustWait(BaseException):
-    """A call that was to be answered on the spot needs a thread, so it has to start again as a task."""
 
 
 class Call(msgspec.Struct):
@@ -35,8 +27,6 @@ class Call(msgspec.Struct):
     headers: dict[bytes, bytes]
     path: str
     id: str
-    whole_body: bytes | None = None
-    """Set for a call that is to be answered on the spot."""
     model: str | None = None
     version: int | None = None
     rows: int | None = None
@@ -47,11 +37,13 @@ class Call(msgspec.Struct):
     def media_type(self) -> bytes:
         return self.headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
 
+    def check_body(self) -> None:
+        """Refuse, on its headers alone, a body that is not to be held in memory."""
+        self._check_headers(self.service.settings.max_body_bytes, "BODY")
+
     async def body(self) -> bytes:
         """The whole body, in memory."""
-        self._check_headers(self.service.settings.max_body_bytes, "BODY")
-        if self.whole_body is not None:
-            return self.whole_body
+        self.check_body()
         chunks, more = [], True
         while more:
             message = await self.receive()
@@ -74,8 +66,6 @@ class Call(msgspec.Struct):
             yield chunk
 
     async def in_thread(self, pool: Executor | None, work: Callable[..., T], *arguments: Any) -> T:
-        if self.whole_body is not None:
-            raise MustWait
         try:
             return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
         finally:
@@ -97,7 +87,7 @@ class Call(msgspec.Struct):
         if self.held > settings.max_body_bytes:
             raise _too_large(settings.max_body_bytes, "BODY")
         # A small body, or the only one, is never turned away.
-        if INLINE_BYTES < self.held < service.pending_bytes > settings.max_pending_bytes:
+        if QUICK_BYTES < self.held < service.pending_bytes > settings.max_pending_bytes:
             raise Busy(
                 f"requests with over {settings.max_pending_bytes:,} bytes in all are waiting for their answers: "
                 "try again shortly, send fewer at once, or raise SVMSERVE_MAX_PENDING_BYTES"
@@ -115,17 +105,6 @@ def _too_large(limit: int, kind: str) -> HTTPException:
     return HTTPException(
         413, f"the body is over the limit of {limit:,} bytes: {remedy}, or raise SVMSERVE_MAX_{kind}_BYTES"
     )
-
-
-class Answer(Response):
-    """A 200 with a JSON body, made without the general machinery of its base class."""
-
-    status_code = 200
-    background = None
-
-    def __init__(self, content: Any) -> None:
-        self.body = _encode(content)
-        self.raw_headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(self.body))]
 
 
 async def current_call(request: Request) -> Call:

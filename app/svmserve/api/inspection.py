@@ -11,12 +11,14 @@ from svmcore.model.support import SupportVectors
 from svmcore.report import Label, Metrics
 from svmcore.spec import Column, TrainSpec
 from svmserve.api.call import CallDep
+from svmserve.api.direct import load
 from svmserve.api.openapi import form_body, json_body, takes
-from svmserve.api.query import VERSION, ModelQuery, Offset, VersionQuery
-from svmserve.api.scoring import FromModel, Row, load
+from svmserve.api.query import ModelQuery, Offset, VersionQuery
+from svmserve.api.scoring import FromModel, Row
 from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import Invalid
-from svmserve.registry import LIVE
+from svmserve.records import LIVE
+from svmserve.scoring.parameters import VERSION
 
 PAGE = 1000
 MAX_VERSIONS = 20

@@ -9,15 +9,17 @@ from starlette.concurrency import run_in_threadpool
 from svmcore.model import Model
 from svmcore.model.file import is_safetensors
 from svmcore.report import Report
-from svmserve.api import bodies
 from svmserve.api.call import CallDep
 from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
-from svmserve.api.query import VERSION, ModelPath, VersionPath
+from svmserve.api.query import ModelPath, VersionPath
 from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
 from svmserve.api.uploads import FORM, sent_file
 from svmserve.errors import Damaged, Invalid, NotFound
-from svmserve.registry import Event, ModelState, Version, check_name, unconverged_warnings
+from svmserve.records import Event, Version
+from svmserve.registry import ModelState, check_name, unconverged_warnings
+from svmserve.scoring import bodies
+from svmserve.scoring.parameters import VERSION
 
 OCTETS = "application/octet-stream"
 

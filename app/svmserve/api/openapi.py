@@ -10,8 +10,8 @@ from pydantic.json_schema import models_json_schema
 from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
-from svmserve.api.access import Door, door
-from svmserve.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_v2
+from svmserve.api.access import AccessLevel, access_level
+from svmserve.api.problems import MEDIA_TYPE, InferenceError, ProblemDetails, speaks_v2
 
 Json = dict[str, Any]
 
@@ -36,6 +36,21 @@ def form_body(model: type[BaseModel]) -> Json:
     return {"schema": {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"], **fields}}}
 
 
+def in_query(model: type[BaseModel]) -> Json:
+    """A route's `openapi_extra` for a query that holds `model`'s fields."""
+    parameters = []
+    for name, field in model.model_json_schema()["properties"].items():
+        parameter = {"name": name, "in": "query", "description": field.pop("description")}
+        if examples := field.pop("examples", None):
+            parameter["examples"] = example(examples[0])
+        # A query has no null: a parameter is left out instead.
+        if field.get("default", "") is None:
+            given = [choice for choice in field["anyOf"] if choice.get("type") != "null"]
+            field = given[0] if len(given) == 1 else {"anyOf": given}
+        parameters.append(parameter | {"schema": field})
+    return {"parameters": parameters}
+
+
 def takes(content: Json) -> Json:
     """A route's `openapi_extra` for a body, given by media type."""
     return {"requestBody": {"required": True, "content": content}}
@@ -52,12 +67,12 @@ class DocumentedApi(FastAPI):
             return self.openapi_schema
         document = super().openapi()
         for path, item in document["paths"].items():
-            media, error = ("application/json", InferenceError) if speaks_v2(path) else (MEDIA_TYPE, Problem)
+            media, error = ("application/json", InferenceError) if speaks_v2(path) else (MEDIA_TYPE, ProblemDetails)
             for operation in item.values():
                 operation["responses"].pop("422", None)
                 for statuses, text in (("4XX", "The request was refused."), ("5XX", "The server cannot answer now.")):
                     operation["responses"][statuses] = {"description": text, "content": {media: json_body(error)}}
-                if door(path) is not Door.OPEN:
+                if access_level(path) is not AccessLevel.OPEN:
                     operation["security"] = [{"key": []}]
         _, extra = models_json_schema(
             [(model, "validation") for model in _referenced], ref_template=_SCHEMAS + "{model}"

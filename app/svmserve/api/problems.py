@@ -22,7 +22,7 @@ CLIENT_LEFT = 499  # nginx's code; it reaches only the log
 log = logging.getLogger(__name__)
 
 
-class Problem(BaseModel):
+class ProblemDetails(BaseModel):
     """An error, as RFC 9457 lays it out."""
 
     type: str = "about:blank"
@@ -49,7 +49,7 @@ def problem_response(error: Exception, path: str, request_id: str) -> Response:
     if speaks_v2(path):
         # That protocol has 400 where the rest of the API has 422.
         return Response(json.dumps({"error": detail}), 400 if status == 422 else status, headers, "application/json")
-    problem = Problem.model_construct(
+    problem = ProblemDetails.model_construct(
         title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id
     )
     # The standard encoder escapes the lone surrogates that a detail may quote.

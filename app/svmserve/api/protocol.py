@@ -7,8 +7,8 @@ Every other request goes uvicorn's own way, into the same gateway.
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from svmserve.api.call import INLINE_BYTES
 from svmserve.api.gateway import Gateway
+from svmserve.scoring.request import QUICK_BYTES
 
 
 class EagerProtocol(HttpToolsProtocol):
@@ -23,7 +23,7 @@ class EagerProtocol(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         if (
             parser.get_method() == b"POST"
-            and 0 < int(fields.get(b"content-length", 0)) <= INLINE_BYTES
+            and 0 < int(fields.get(b"content-length", 0)) <= QUICK_BYTES
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
             and not (self.expect_100_continue or b"upgrade" in fields or self.flow.write_paused)

@@ -17,10 +17,11 @@ from fastapi import Depends, Request
 
 from svmcore import resources
 from svmserve.api import memory
-from svmserve.api.matrices import read_matrix
 from svmserve.errors import ServiceError
 from svmserve.jobs import Jobs
 from svmserve.registry import ModelCache, Registry
+from svmserve.scoring import ScoringLimits
+from svmserve.scoring.matrices import read_matrix
 from svmserve.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Service:
         self.cache = ModelCache(self.registry)
         self.jobs = Jobs(settings, self.registry)
         unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
-        self.scoring_limits = replace(settings.limits(), bytes=unpacked)
+        self.scoring_limits = ScoringLimits(replace(settings.limits(), bytes=unpacked), settings.max_outputs)
         self.not_ready: str | None = "the live models are still loading"
         self.damaged: dict[str, str] = {}
         self.stopping = False

@@ -22,7 +22,7 @@ from svmserve.api.scoring import Row
 from svmserve.api.service import Service, ServiceDep
 from svmserve.api.uploads import FORM, TEMPORARY, Upload, labelled_data
 from svmserve.errors import Invalid, Unavailable
-from svmserve.jobs.job import Job, Status
+from svmserve.records import Job, Status
 from svmserve.registry import check_name
 from svmserve.storage import disk_errors
 

@@ -12,9 +12,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from svmserve.api import bodies
 from svmserve.api.call import Call
 from svmserve.errors import Invalid
+from svmserve.scoring import bodies
 from svmserve.storage import disk_errors
 
 FORM = "multipart/form-data"

@@ -3,34 +3,29 @@
 from importlib.metadata import version as installed_version
 from typing import Annotated, Any, Literal, get_args
 
-import msgspec
-import numpy as np
-from fastapi import APIRouter, Response
-from numpy.typing import NDArray
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from svmcore.model import Model, Output
-from svmserve.api import bodies
-from svmserve.api.call import INLINE_BYTES, Answer, CallDep
+from svmcore.model import Output
+from svmserve.api.call import Call, CallDep
+from svmserve.api.direct import ScoringRouter, load
 from svmserve.api.openapi import BINARY, json_body, takes
 from svmserve.api.operations import check_ready
-from svmserve.api.query import ModelPath, VersionPath, check_names
-from svmserve.api.scoring import load, respond
+from svmserve.api.query import ModelPath, VersionPath
 from svmserve.api.service import ServiceDep
-from svmserve.api.tensors import DATATYPES, Parameters, Tensor, read_tensors, to_binary
-from svmserve.errors import Invalid
-from svmserve.registry import LIVE, Loaded
+from svmserve.records import LIVE
+from svmserve.scoring.inference import JSON_LENGTH, InferRequest, datatype
+from svmserve.scoring.parameters import check_names
+from svmserve.scoring.tensors import DATATYPES, Parameters
 
-_JSON_LENGTH = "Inference-Header-Content-Length"
 _MATRIX = "input-0"
-_UNSUPPORTED = {"classification", "shared_memory_region"}
 _EXAMPLE = {
     "inputs": [{"name": _MATRIX, "shape": [2, 4], "datatype": "FP64", "data": [5.1, 3.5, 1.4, 0.2, 6.7, 3, 5.2, 2.3]}]
 }
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
-inference = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+inference = ScoringRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
 
 class ServerMetadata(BaseModel):
@@ -83,19 +78,6 @@ class InferenceResponse(BaseModel):
     parameters: dict[str, str] = Field({}, description="warnings, if there are any.")
 
 
-class _Wanted(msgspec.Struct):
-    name: str
-    parameters: Parameters | None = None
-
-
-class _Request(msgspec.Struct, forbid_unknown_fields=True):
-    inputs: list[Tensor]
-    outputs: list[_Wanted] | None = None
-    id: str | None = None
-    parameters: Parameters | None = None
-
-
-_decode = msgspec.json.Decoder(_Request).decode
 _INFER: dict[str, Any] = {
     "response_model": InferenceResponse,
     "responses": {200: {"content": {"application/octet-stream": BINARY}}},
@@ -136,7 +118,7 @@ async def version_metadata(call: CallDep, name: ModelPath, version: VersionPath)
             for column in model.encoder.schema
         ]
     outputs = [
-        TensorMetadata(name=output, datatype=_datatype(model, output), shape=[-1, width] if width > 1 else [-1])
+        TensorMetadata(name=output, datatype=datatype(model, output), shape=[-1, width] if width > 1 else [-1])
         for output in get_args(Output)
         if (width := model.width(output)) and (output != "predict_proba" or model.has_probabilities)
     ]
@@ -153,102 +135,17 @@ async def version_ready(call: CallDep, name: ModelPath, version: VersionPath) ->
     return ModelReady(name=(await load(call, name, version)).name)
 
 
-@inference.post("/models/{name}/infer", **_INFER)
-async def live_infer(call: CallDep, name: ModelPath) -> Response:
-    return await version_infer(call, name, LIVE)
+@inference.scores("/models/{name}/infer", **_INFER)
+def live_infer(call: CallDep, name: ModelPath) -> InferRequest:
+    return _infer_request(call, name, LIVE)
 
 
-@inference.post("/models/{name}/versions/{version}/infer", **_INFER)
-async def version_infer(call: CallDep, name: ModelPath, version: VersionPath) -> Response:
+@inference.scores("/models/{name}/versions/{version}/infer", **_INFER)
+def version_infer(call: CallDep, name: ModelPath, version: VersionPath) -> InferRequest:
+    return _infer_request(call, name, version)
+
+
+def _infer_request(call: Call, name: str, version: str) -> InferRequest:
     if query := call.scope["query_string"]:
         check_names([query.decode(errors="replace").partition("=")[0]], ())
-    body = await call.body()
-    loaded = await load(call, name, version)
-    length = call.headers.get(_JSON_LENGTH.lower().encode(), b"%d" % len(body))
-    if not (length.isdigit() and len(length) < 20 and int(length) <= len(body)):
-        raise Invalid(f"{_JSON_LENGTH} must be the size of the JSON that starts this body of {len(body)} bytes")
-    small = len(body) <= INLINE_BYTES
-    text, binary = body[: int(length)], memoryview(body)[int(length) :]
-    request = _parse(text) if small else await call.in_thread(call.service.scorers, _parse, text)
-    wanted = _wanted(request)
-    return await respond(
-        call,
-        loaded,
-        sum(map(loaded.model.width, wanted)),
-        small,
-        lambda: _rows(loaded.model, request.inputs, read_tensors(request.inputs, binary)),
-        lambda rows: _answer(loaded, rows, wanted, request.id),
-    )
-
-
-def _parse(text: bytes) -> _Request:
-    try:
-        try:
-            return _decode(text)
-        except msgspec.ValidationError:
-            raise
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return _decode(msgspec.json.encode(bodies.document(text)))
-    except (msgspec.ValidationError, RecursionError) as error:
-        raise Invalid(f"this is no inference request: {error!s:.300}") from None
-
-
-def _wanted(request: _Request) -> dict[Output, bool]:
-    """The outputs asked for, and whether each is to be binary."""
-    all_binary = (request.parameters or {}).get("binary_data_output", False)
-    wanted: dict[Any, bool] = {}
-    for output in request.outputs or [_Wanted("predict")]:
-        parameters = output.parameters or {}
-        if output.name not in get_args(Output):
-            raise Invalid(f'unknown output "{output.name:.80}": ask for {", ".join(get_args(Output))}')
-        if unsupported := _UNSUPPORTED.intersection(parameters):
-            raise Invalid(f"output {output.name}: this server has no {min(unsupported)} extension, so leave it out")
-        wanted[output.name] = bool(parameters.get("binary_data", all_binary))
-    return wanted
-
-
-def _rows(model: Model, inputs: list[Tensor], arrays: list[NDArray[Any]]) -> Any:
-    if not inputs:
-        raise Invalid("inputs is empty: send one tensor of rows, or one for each column")
-    first, encoder = arrays[0], model.encoder
-    is_column = first.size == len(first) and encoder.named and inputs[0].name in encoder.names
-    if len(inputs) == 1 and not is_column:
-        rows = first if first.ndim == 2 else first.reshape((-1, 1) if encoder.n_inputs == 1 else (1, -1))
-        return rows.tolist() if rows.dtype == object else rows
-    columns = {}
-    for tensor, array in zip(inputs, arrays, strict=True):
-        if array.size != len(array) or len(array) != len(first) or tensor.name in columns:
-            raise tensor.fault(f"each column is sent once, with the shape [{len(first)}] or [{len(first)}, 1]")
-        columns[tensor.name] = array.ravel().tolist()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _datatype(model: Model, output: Output) -> str:
-    if output != "predict" or model.report.type in ("svr", "nu_svr"):
-        return "FP64"
-    return {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[type(model.classes[0]) if model.classes else int]
-
-
-def _answer(loaded: Loaded, rows: Any, wanted: dict[Output, bool], request_id: str | None) -> Response:
-    content: dict[str, Any] = {"model_name": loaded.name, "model_version": str(loaded.version), "outputs": []}
-    if request_id is not None:
-        content["id"] = request_id
-    binaries = []
-    for output, binary in wanted.items():
-        scored = loaded.model.score(rows, output)
-        if scored.empty:
-            raise Invalid(f"row {scored.empty[0]} has no value at all, and a tensor cannot answer null: leave it out")
-        values = np.array(scored.predictions(), object) if output == "predict" else np.asarray(scored.values)
-        tensor: dict[str, Any] = {"name": output, "datatype": _datatype(loaded.model, output), "shape": values.shape}
-        if binary:
-            binaries.append(to_binary(values, tensor["datatype"]))
-            tensor["parameters"] = {"binary_data_size": len(binaries[-1])}
-        else:
-            tensor["data"] = values.ravel().tolist()
-        content["outputs"].append(tensor)
-        if scored.warnings:
-            content["parameters"] = {"warnings": "\n".join(scored.warnings)}
-    if not binaries:
-        return Answer(content)
-    text = msgspec.json.encode(content)
-    return Response(b"".join([text, *binaries]), 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream")
+    return InferRequest(name, version, call.headers.get(JSON_LENGTH))

@@ -17,7 +17,8 @@ from svmcore.report import Report
 from svmserve import summary
 from svmserve.console import charts, tables
 from svmserve.console.boundary import boundary_chart
-from svmserve.registry import ModelState, Version
+from svmserve.records import Version
+from svmserve.registry import ModelState
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -43,7 +44,7 @@ class Digest:
 
 
 @dataclass(frozen=True)
-class Column:
+class VersionSummary:
     version: Version
     digest: Digest | None = None
     error: str | None = None
@@ -55,7 +56,7 @@ class Card:
 
     name: str
     state: ModelState | None = None
-    shown: Column | None = None
+    shown: VersionSummary | None = None
     error: str | None = None
 
 
@@ -69,8 +70,8 @@ class View:
     example: Any
     boundary: charts.Chart | None
     residuals: charts.Chart | None
-    confusion: tables.Grid | None
-    search: tables.Grid | None
+    confusion: tables.HeatMap | None
+    search: tables.HeatMap | None
 
     @classmethod
     def of(cls, model: Model) -> "View":

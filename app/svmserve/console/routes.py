@@ -10,8 +10,9 @@ from starlette.responses import HTMLResponse
 from svmserve.api.service import ServiceDep
 from svmserve.console import pages
 from svmserve.errors import Damaged, NotFound, ServiceError
-from svmserve.jobs import Job, Jobs
-from svmserve.registry import LATEST, LIVE, ModelState, Registry, Version
+from svmserve.jobs import Jobs
+from svmserve.records import LATEST, LIVE, Job, Version
+from svmserve.registry import ModelState, Registry
 
 JOBS_SHOWN = 15
 VERSIONS_SHOWN = 6
@@ -47,7 +48,7 @@ def model_page(request: Request, service: ServiceDep, name: str, before: int | N
         older = shown[-1] if len(numbers) > len(shown) else None
         # Every comparison has the live version in it.
         shown = sorted({*shown, state.aliases.get(LIVE, 0)} - {0}, reverse=True)
-        columns = [_column(service.registry, state, state.versions[number]) for number in shown]
+        columns = [_summary(service.registry, state, state.versions[number]) for number in shown]
         context = {"state": state, "columns": columns, "older": older, "newer": before is not None}
         return pages.render("model", root=root, **context, **_jobs(service.jobs, name))
 
@@ -102,14 +103,14 @@ def _card(registry: Registry, name: str) -> pages.Card | None:
         return pages.Card(name, error=str(error))
     except NotFound:
         return None  # deleted since the listing
-    return pages.Card(name, state, _column(registry, state, state.resolve(LIVE if LIVE in state.aliases else LATEST)))
+    return pages.Card(name, state, _summary(registry, state, state.resolve(LIVE if LIVE in state.aliases else LATEST)))
 
 
-def _column(registry: Registry, state: ModelState, version: Version) -> pages.Column:
+def _summary(registry: Registry, state: ModelState, version: Version) -> pages.VersionSummary:
     try:
-        return pages.Column(version, _digest(registry, state.name, version))
+        return pages.VersionSummary(version, _digest(registry, state.name, version))
     except (Damaged, NotFound) as error:
-        return pages.Column(version, error=str(error))
+        return pages.VersionSummary(version, error=str(error))
 
 
 # Models are read past the serving cache, so that browsing old versions never pushes a live one out of it.

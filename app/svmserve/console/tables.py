@@ -18,7 +18,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Grid:
+class HeatMap:
     row_title: str
     column_title: str
     row_labels: list[str]
@@ -27,7 +27,7 @@ class Grid:
     caption: str
 
 
-def confusion(metrics: Metrics) -> Grid | None:
+def confusion(metrics: Metrics) -> HeatMap | None:
     matrix, classes = metrics.confusion_matrix, metrics.per_class
     if not matrix or not classes or len(matrix) != len(classes) or len(classes) > _MOST_CLASSES:
         return None
@@ -39,10 +39,12 @@ def confusion(metrics: Metrics) -> Grid | None:
         for i, row in enumerate([max(0.0, count) for count in row] for row in matrix)
     ]
     labels = [summary.label(one.label) for one in classes]
-    return Grid("true", "predicted", labels, labels, cells, "Held-out rows, shaded by their share of each true class.")
+    return HeatMap(
+        "true", "predicted", labels, labels, cells, "Held-out rows, shaded by their share of each true class."
+    )
 
 
-def search(tuning: Tuning) -> Grid | None:
+def search(tuning: Tuning) -> HeatMap | None:
     """The first two searched options span the map. Over any third, a cell shows its best."""
     scored = [(one, one.score) for one in tuning.grid if one.score is not None and one.parameters]
     names = [name for name in ("C", "nu", "gamma", "epsilon") if any(name in one.parameters for one, _ in scored)]
@@ -76,4 +78,4 @@ def search(tuning: Tuning) -> Grid | None:
     row_labels = [summary.number(value) if down else "" for value in rows]
     column_labels = [f"{value:.2g}" if value < 10 else summary.number(value) for value in columns]
     cells = [[cell((row, column)) for column in columns] for row in rows]
-    return Grid(down, across, row_labels, column_labels, cells, caption)
+    return HeatMap(down, across, row_labels, column_labels, cells, caption)

@@ -1,7 +1,7 @@
 """The training queue, its worker, and the child process that fits. Importing this does not import DBOS."""
 
-from svmserve.jobs.job import Job, JobProgress, QueueStats, Status
+from svmserve.jobs.job import QueueStats
 from svmserve.jobs.queue import Jobs
 from svmserve.jobs.trainer import trainer
 
-__all__ = ["Job", "JobProgress", "Jobs", "QueueStats", "Status", "trainer"]
+__all__ = ["Jobs", "QueueStats", "trainer"]

@@ -12,8 +12,9 @@ from dbos import DBOS
 
 from svmserve.errors import ServiceError, Unavailable
 from svmserve.jobs.database import PROGRESS, WORKFLOW, Database, database_errors
-from svmserve.jobs.job import JobProgress, Order, Outcome, Request
+from svmserve.jobs.job import JobRequest, Order, Outcome
 from svmserve.jobs.process import Crashed, FitProcess
+from svmserve.records import JobProgress
 from svmserve.registry import Published, Registry
 from svmserve.settings import Settings
 from svmserve.storage import open_store
@@ -52,7 +53,7 @@ class Attempts:
         def train(request: dict[str, Any]) -> dict[str, Any]:
             outcome: dict[str, Any] = step(request)
             # Only now, with the outcome on record, is the data no longer needed.
-            self._discard(Request.model_validate(request))
+            self._discard(JobRequest.model_validate(request))
             if outcome["error"] or outcome["cancelled"]:
                 raise JobFailed(outcome["error"] or "the job was cancelled")
             return outcome
@@ -75,7 +76,7 @@ class Attempts:
         self._child.kill()
 
     def _work(self, request: dict[str, Any]) -> dict[str, Any]:
-        order = Order(job=DBOS.workflow_id or "", request=Request.model_validate(request))
+        order = Order(job=DBOS.workflow_id or "", request=JobRequest.model_validate(request))
         fields = {"job": order.job, "model": order.request.model}
         with self._working:
             began = time.monotonic()
@@ -144,7 +145,7 @@ class Attempts:
                     return Outcome(version=published.version, live=published.live)
         return failure
 
-    def _when_available(self, ask: Callable[[str, str], Published | None], request: Request) -> Published | None:
+    def _when_available(self, ask: Callable[[str, str], Published | None], request: JobRequest) -> Published | None:
         while True:
             with suppress(Unavailable):
                 return ask(request.model, request.ticket)
@@ -152,7 +153,7 @@ class Attempts:
             if self._stopping.wait(1):
                 raise Interrupted
 
-    def _discard(self, request: Request) -> None:
+    def _discard(self, request: JobRequest) -> None:
         with suppress(ServiceError):
             self._uploads.delete(request.upload)
 

@@ -26,8 +26,9 @@ import msgspec
 
 from svmcore.errors import InputError
 from svmserve.errors import Damaged, NotFound, Revoked, ServiceError, Unavailable
-from svmserve.jobs.job import JobProgress, Message, Order, Outcome, Request
+from svmserve.jobs.job import JobRequest, Message, Order, Outcome
 from svmserve.logs import configure_logging
+from svmserve.records import JobProgress
 from svmserve.registry import Registry
 from svmserve.settings import Settings
 from svmserve.storage import open_store
@@ -64,7 +65,7 @@ class Fitting:
             outcome = Outcome(error=f"training failed with {type(error).__name__}: {error!s:.1000}")
         self._send(Message(outcome=outcome))
 
-    def _train_and_publish(self, job: str, request: Request) -> Outcome:
+    def _train_and_publish(self, job: str, request: JobRequest) -> Outcome:
         registry, name = self._registry, request.model
         if published := self._patiently(lambda: registry.published_by(name, request.ticket), 0.0):
             outcome = Outcome(version=published.version, live=published.live)
@@ -86,7 +87,7 @@ class Fitting:
         )
         return Outcome(version=made.version, live=made.live, report=model.report)
 
-    def _train(self, path: Path, request: Request) -> "Model":
+    def _train(self, path: Path, request: JobRequest) -> "Model":
         from svmcore.training import train
 
         source, targets = path, None

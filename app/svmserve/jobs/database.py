@@ -14,7 +14,8 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 from dbos import error as dbos_error
 
 from svmserve.errors import StorageFull, Unavailable
-from svmserve.jobs.job import Job, JobProgress, Outcome, QueueStats, Request, Status, Totals
+from svmserve.jobs.job import JobRequest, Outcome, QueueStats, Totals
+from svmserve.records import Job, JobProgress, Status
 from svmserve.registry import unconverged_warnings
 from svmserve.settings import Settings
 from svmserve.storage import disk_errors
@@ -95,7 +96,7 @@ class Database:
         self._engine.dispose()
 
     @database_errors()
-    def enqueue(self, job_id: str, request: Request) -> None:
+    def enqueue(self, job_id: str, request: JobRequest) -> None:
         """Does nothing if the id is taken."""
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
@@ -108,7 +109,7 @@ class Database:
         self._client.enqueue(options, request.model_dump(mode="json"))
 
     @database_errors()
-    def find(self, job_id: str) -> tuple[Job, Request] | None:
+    def find(self, job_id: str) -> tuple[Job, JobRequest] | None:
         rows = self._client.list_workflows(workflow_ids=[job_id])
         return (self._job(rows[0]), _request(rows[0])) if rows else None
 
@@ -258,8 +259,8 @@ def _end(row: WorkflowStatus) -> int:
     return row.completed_at or row.updated_at or 0
 
 
-def _request(row: WorkflowStatus) -> Request:
-    return Request.model_validate(row.input["args"][0] if row.input else None)
+def _request(row: WorkflowStatus) -> JobRequest:
+    return JobRequest.model_validate(row.input["args"][0] if row.input else None)
 
 
 def _moment(milliseconds: int | None) -> datetime | None:

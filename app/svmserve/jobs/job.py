@@ -1,39 +1,14 @@
-"""A training job as its user sees it, and the records of it that the queue stores."""
+"""The records of a job that the queue stores, and that a worker and its child exchange."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from svmcore.report import Report
+from svmserve.records import ENDED, Job, JobProgress, Status
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ENDED = ("succeeded", "failed", "cancelled")
-
-
-class JobProgress(BaseModel):
-    stage: str
-    fraction: float = Field(description="The share of the whole job that is done, from 0 to 1.")
-
-
-class Job(BaseModel):
-    id: str
-    model: str
-    status: Status
-    progress: JobProgress
-    created: datetime
-    started: datetime | None = None
-    finished: datetime | None = None
-    version: int | None = Field(default=None, description="The version that it published.")
-    live: bool | None = Field(default=None, description="Whether that version went live.")
-    report: Report | None = None
-    error: str | None = Field(default=None, description="Why it failed.")
-    warnings: list[str] = []
-
-    @property
-    def ended(self) -> bool:
-        return self.status in ENDED
+__all__ = ["Job", "JobProgress", "JobRequest", "Message", "Order", "Outcome", "QueueStats", "Status", "Totals"]
 
 
 class Tally(BaseModel):
@@ -70,7 +45,7 @@ class QueueStats:
     ended: dict[str, Tally]
 
 
-class Request(BaseModel):
+class JobRequest(BaseModel):
     """What a job is to do. A queued one must run in all later releases, hence the format number."""
 
     format: Literal[1] = 1
@@ -101,7 +76,7 @@ class Order(BaseModel):
     """From a worker to its child: do this job."""
 
     job: str
-    request: Request
+    request: JobRequest
 
 
 class Message(BaseModel):

@@ -17,7 +17,8 @@ from pathlib import Path
 import psutil
 
 from svmcore.resources import memory_bytes
-from svmserve.jobs.job import JobProgress, Message, Order, Outcome
+from svmserve.jobs.job import Message, Order, Outcome
+from svmserve.records import JobProgress
 from svmserve.settings import MIB, Settings
 from svmserve.storage import disk_errors
 

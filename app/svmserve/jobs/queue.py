@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 from svmcore.spec import TrainSpec
 from svmserve.errors import Invalid, NotFound, QueueFull, ServiceError, StorageFull
-from svmserve.jobs.job import Job, QueueStats, Request, Status, Totals
+from svmserve.jobs.job import JobRequest, QueueStats, Totals
+from svmserve.records import Job, Status
 from svmserve.registry import Registry, check_name
 from svmserve.settings import Settings
 from svmserve.storage import open_store
@@ -63,7 +64,7 @@ class Jobs:
                 "lower it, or raise SVMSERVE_JOB_MAX_TIME"
             )
         options = spec.model_dump(mode="json", exclude_defaults=True)
-        request = Request(
+        request = JobRequest(
             model=model,
             ticket=secrets.token_hex(16),
             file_name=file_name,
@@ -117,7 +118,7 @@ class Jobs:
                 self._opened.close()
                 self._opened = None
 
-    def _enqueue(self, job_id: str, request: Request, data: Path) -> tuple[Job, Request]:
+    def _enqueue(self, job_id: str, request: JobRequest, data: Path) -> tuple[Job, JobRequest]:
         self.check_room()
         self._uploads.create(request.upload, data)
         try:
@@ -133,7 +134,7 @@ class Jobs:
             self._discard(request)
         return job, queued
 
-    def _find(self, job_id: str) -> tuple[Job, Request]:
+    def _find(self, job_id: str) -> tuple[Job, JobRequest]:
         if re.fullmatch("[0-9a-f]{32}", job_id) and not self._never_used() and (found := self._database().find(job_id)):
             return found
         raise NotFound(
@@ -147,7 +148,7 @@ class Jobs:
                 for job in waiting:
                     job.warnings.append(NO_WORKER)
 
-    def _discard(self, request: Request) -> None:
+    def _discard(self, request: JobRequest) -> None:
         with suppress(ServiceError):
             self._uploads.delete(request.upload)
 

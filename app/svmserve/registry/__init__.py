@@ -1,7 +1,8 @@
 """Versions and aliases over a folder or a bucket, and the cache of loaded models."""
 
+from svmserve.records import LATEST, LIVE, Event, Version
 from svmserve.registry.cache import Loaded, ModelCache
-from svmserve.registry.state import LATEST, LIVE, Event, ModelState, Version, check_name
+from svmserve.registry.state import ModelState, check_name
 from svmserve.registry.versions import Published, Registry, unconverged_warnings
 
 __all__ = [

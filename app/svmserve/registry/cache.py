@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, get_args
 
 from svmcore.errors import InputError
 from svmserve.errors import Damaged, Invalid, NotFound, ServiceError, Unavailable
-from svmserve.registry.reading import Reading
-from svmserve.registry.state import LIVE, ModelState, Version
+from svmserve.records import LIVE, Version
+from svmserve.registry.cached_read import CachedRead
+from svmserve.registry.state import ModelState
 from svmserve.registry.versions import Registry
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ class ModelCache:
         self._default = registry.settings.default_model
         self._trust = registry.settings.trust_seconds
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="registry")
-        self._names = Reading(registry.names, self._trust, self._threads)
-        self._states: dict[str, Reading[ModelState]] = {}
+        self._names = CachedRead(registry.names, self._trust, self._threads)
+        self._states: dict[str, CachedRead[ModelState]] = {}
         self._slots: dict[tuple[str, str], _Slot] = {}
         self._failures: dict[tuple[str, str], tuple[type[ServiceError], str, float]] = {}
         self._loading: dict[str, threading.Lock] = {}
@@ -63,8 +64,8 @@ class ModelCache:
             if names is None or len(names) != 1:
                 return None
             name = names[0]
-        reading = self._states.get(name)
-        if reading is None or (state := reading.peek()) is None or (found := state.lookup.get(version)) is None:
+        cached = self._states.get(name)
+        if cached is None or (state := cached.peek()) is None or (found := state.lookup.get(version)) is None:
             return None
         if (slot := self._slots.get((name, found.file))) is None:
             return None
@@ -90,9 +91,9 @@ class ModelCache:
 
     def state(self, name: str) -> ModelState:
         """The model's versions and aliases as this server sees them. It outlasts an outage of the store."""
-        reading = self._states.get(name) or Reading(partial(self._read, name), self._trust, self._threads)
-        state = reading.get()
-        self._states.setdefault(name, reading)
+        cached = self._states.get(name) or CachedRead(partial(self._read, name), self._trust, self._threads)
+        state = cached.get()
+        self._states.setdefault(name, cached)
         return state
 
     def warm(self) -> dict[str, str]:

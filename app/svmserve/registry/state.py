@@ -3,18 +3,15 @@
 import re
 import secrets
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from svmserve.errors import Conflict, Invalid, NotFound
+from svmserve.records import LATEST, LIVE, Event, Version
 
-LIVE = "live"
-LATEST = "latest"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 ALIAS_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
-FILE_PATTERN = r"^[0-9a-f]{64}-[0-9a-f]{8}\.safetensors$"
 
 
 def check_name(name: str) -> None:
@@ -33,35 +30,6 @@ def check_alias(alias: str) -> None:
         raise Invalid(
             f"{alias!r:.80} is not an alias: use up to 64 letters, digits, '_', '-' and '.', starting with a letter"
         )
-
-
-class Version(BaseModel):
-    """What the log says of one version, which can be listed without opening its file."""
-
-    model_config = ConfigDict(frozen=True)
-
-    version: int
-    created: datetime
-    file: str = Field(pattern=FILE_PATTERN, description="The file's SHA-256, then a suffix of this version's own.")
-    size: int = Field(description="The file's size in bytes.")
-    type: str
-    converged: bool
-    job: str | None = Field(default=None, description="The job that trained it.")
-
-    @property
-    def sha256(self) -> str:
-        return self.file[:64]
-
-
-class Event(BaseModel):
-    """One change to a model."""
-
-    model_config = ConfigDict(frozen=True)
-
-    action: Literal["publish", "alias", "unalias", "rollback", "delete", "delete_model", "cancel"]
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    version: int | None = None
-    alias: str | None = Field(default=None, description="The alias set or removed; live if a version went live.")
 
 
 class Record(Event):

@@ -12,17 +12,9 @@ from typing import TYPE_CHECKING
 
 from svmcore.errors import ModelFileError
 from svmserve.errors import Conflict, Damaged, NotFound, Revoked, ServiceError, StorageFull
+from svmserve.records import FILE_PATTERN, LIVE, Version
 from svmserve.registry.log import Log
-from svmserve.registry.state import (
-    FILE_PATTERN,
-    LIVE,
-    NAME_PATTERN,
-    ModelState,
-    Record,
-    Version,
-    check_alias,
-    check_name,
-)
+from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias, check_name
 from svmserve.settings import Settings
 from svmserve.storage import open_store
 

@@ -69,7 +69,7 @@ from numba.core.dispatcher import Dispatcher
 from svmserve.main import app
 
 async def main():
-    service = app.api.state.service
+    service = app.state.service
     async with service.running(None), httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
         while service.not_ready:
             await asyncio.sleep(0.01)

@@ -170,7 +170,7 @@ def test_a_bad_body_is_a_422_that_names_the_place(http, body, words):
         ("/predict?model=flowers&version=7", 404, ["7", "latest"]),
         ("/predict?model=flowers&verison=1", 422, ["verison"]),
         ("/predict?model=flowers&model=people", 422, ["twice"]),
-        ("/decision_function?model=flowers&shape=all", 422, ["ovr or ovo"]),
+        ("/decision_function?model=flowers&shape=all", 422, ["shape", "ovr", "ovo"]),
         ("/predicts", 404, ["/docs"]),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from svmserve.errors import Damaged, Invalid, NotFound, Unavailable
-from svmserve.registry import ModelCache, Registry, reading
+from svmserve.registry import ModelCache, Registry, cached_read
 from tests import backends
 from tests.servers import eventually
 
@@ -135,10 +135,10 @@ def test_an_outage_in_the_middle_of_a_swap_leaves_the_old_version_serving(settin
 
 
 def test_a_store_that_hangs_does_not_hang_requests(monkeypatch):
-    monkeypatch.setattr(reading, "PATIENCE", 0.05)
+    monkeypatch.setattr(cached_read, "PATIENCE", 0.05)
     answering, values = threading.Event(), iter(["old"])
     with ThreadPoolExecutor(1) as threads:
-        value = reading.Reading(lambda: next(values, None) or (answering.wait(30) and "new"), 0.01, threads)
+        value = cached_read.CachedRead(lambda: next(values, None) or (answering.wait(30) and "new"), 0.01, threads)
         assert value.get() == "old"
         time.sleep(0.02)
         assert value.peek() is None

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from svmcore.arrays import Floats
-from svmserve.api.matrices import read_matrix
 from svmserve.errors import Invalid
+from svmserve.scoring.matrices import read_matrix
 
 EXPECTED = 'send {"instances": [row, ...]}'
 

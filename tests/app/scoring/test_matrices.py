@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from svmserve.api.matrices import read_matrix
+from svmserve.scoring.matrices import read_matrix
 
 
 def read(text, width):

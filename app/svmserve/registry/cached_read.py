@@ -18,7 +18,7 @@ PATIENCE_IN_OUTAGE = 0.05
 OUTAGE_MEMORY = 5.0
 
 
-class Reading(Generic[T]):
+class CachedRead(Generic[T]):
     """Trust is counted from when a read began, so a value is never used `trust` seconds after the store changed.
 
     The one exception is a store that fails or hangs: then the last value serves on.

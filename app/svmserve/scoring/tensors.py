@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from svmserve.api.matrices import read_matrix
 from svmserve.errors import Invalid
+from svmserve.scoring.matrices import read_matrix
 
 Parameters = dict[str, Any]
 

@@ -1,0 +1,134 @@
+"""The Open Inference Protocol's request and answer (KServe V2), with its binary tensor extension."""
+
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.model import Model, Output
+from svmserve.errors import Invalid
+from svmserve.registry import Loaded
+from svmserve.scoring import bodies
+from svmserve.scoring.request import Answer, Effort, ScoringLimits, json_effort
+from svmserve.scoring.tensors import Parameters, Tensor, read_tensors, to_binary
+
+JSON_LENGTH = b"inference-header-content-length"
+
+_UNSUPPORTED = {"classification", "shared_memory_region"}
+
+
+class _Wanted(msgspec.Struct):
+    name: str
+    parameters: Parameters | None = None
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    inputs: list[Tensor]
+    outputs: list[_Wanted] | None = None
+    id: str | None = None
+    parameters: Parameters | None = None
+
+
+_decode = msgspec.json.Decoder(_Body).decode
+
+
+class InferRequest(NamedTuple):
+    """`json_length` is the header that says where the body's JSON ends and its binary tensors start."""
+
+    model: str
+    version: str
+    json_length: bytes | None = None
+
+    def effort(self, model: Model, body: bytes) -> Effort:
+        return json_effort(model, body, 1 + 2 * model.machine.n_classes, len(body) - self._split(body))
+
+    def answer(self, loaded: Loaded, body: bytes, limits: ScoringLimits) -> Answer:
+        split, model = self._split(body), loaded.model
+        request = _parse(body[:split])
+        wanted = _wanted(request)
+        rows = _rows(model, request.inputs, read_tensors(request.inputs, memoryview(body)[split:]))
+        limits.check(model, len(rows), sum(map(model.width, wanted)))
+        return _answer(loaded, rows, wanted, request.id)
+
+    def _split(self, body: bytes) -> int:
+        if (length := self.json_length) is None:
+            return len(body)
+        if not (length.isdigit() and len(length) < 20 and int(length) <= len(body)):
+            name = JSON_LENGTH.decode().title()
+            raise Invalid(f"{name} must be the size of the JSON that starts this body of {len(body)} bytes")
+        return int(length)
+
+
+def _parse(text: bytes) -> _Body:
+    try:
+        try:
+            return _decode(text)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return _decode(msgspec.json.encode(bodies.document(text)))
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise Invalid(f"this is no inference request: {error!s:.300}") from None
+
+
+def _wanted(request: _Body) -> dict[Output, bool]:
+    """The outputs asked for, and whether each is to be binary."""
+    all_binary = (request.parameters or {}).get("binary_data_output", False)
+    wanted: dict[Any, bool] = {}
+    for output in request.outputs or [_Wanted("predict")]:
+        parameters = output.parameters or {}
+        if output.name not in get_args(Output):
+            raise Invalid(f'unknown output "{output.name:.80}": ask for {", ".join(get_args(Output))}')
+        if unsupported := _UNSUPPORTED.intersection(parameters):
+            raise Invalid(f"output {output.name}: this server has no {min(unsupported)} extension, so leave it out")
+        wanted[output.name] = bool(parameters.get("binary_data", all_binary))
+    return wanted
+
+
+def _rows(model: Model, inputs: list[Tensor], arrays: list[NDArray[Any]]) -> Any:
+    if not inputs:
+        raise Invalid("inputs is empty: send one tensor of rows, or one for each column")
+    first, encoder = arrays[0], model.encoder
+    is_column = first.size == len(first) and encoder.named and inputs[0].name in encoder.names
+    if len(inputs) == 1 and not is_column:
+        rows = first if first.ndim == 2 else first.reshape((-1, 1) if encoder.n_inputs == 1 else (1, -1))
+        return rows.tolist() if rows.dtype == object else rows
+    columns = {}
+    for tensor, array in zip(inputs, arrays, strict=True):
+        if array.size != len(array) or len(array) != len(first) or tensor.name in columns:
+            raise tensor.fault(f"each column is sent once, with the shape [{len(first)}] or [{len(first)}, 1]")
+        columns[tensor.name] = array.ravel().tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def datatype(model: Model, output: Output) -> str:
+    if output != "predict" or model.report.type in ("svr", "nu_svr"):
+        return "FP64"
+    return {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[type(model.classes[0]) if model.classes else int]
+
+
+def _answer(loaded: Loaded, rows: Any, wanted: dict[Output, bool], request_id: str | None) -> Answer:
+    content: dict[str, Any] = {"model_name": loaded.name, "model_version": str(loaded.version), "outputs": []}
+    if request_id is not None:
+        content["id"] = request_id
+    binaries = []
+    for output, binary in wanted.items():
+        scored = loaded.model.score(rows, output)
+        if scored.empty:
+            raise Invalid(f"row {scored.empty[0]} has no value at all, and a tensor cannot answer null: leave it out")
+        values = np.array(scored.predictions(), object) if output == "predict" else np.asarray(scored.values)
+        tensor: dict[str, Any] = {"name": output, "datatype": datatype(loaded.model, output), "shape": values.shape}
+        if binary:
+            binaries.append(to_binary(values, tensor["datatype"]))
+            tensor["parameters"] = {"binary_data_size": len(binaries[-1])}
+        else:
+            tensor["data"] = values.ravel().tolist()
+        content["outputs"].append(tensor)
+        if scored.warnings:
+            content["parameters"] = {"warnings": "\n".join(scored.warnings)}
+    if not binaries:
+        return Answer(msgspec.json.encode(content), len(rows))
+    text = msgspec.json.encode(content)
+    headers = ((JSON_LENGTH, b"%d" % len(text)),)
+    return Answer(b"".join([text, *binaries]), len(rows), b"application/octet-stream", headers)
