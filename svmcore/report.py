@@ -44,6 +44,10 @@ class Metrics(_Record):
     balanced_accuracy: float | None = None
     roc_auc: float | None = None
     log_loss: float | None = None
+    positive: Label | None = Field(default=None, description="Of two classes, that of precision, recall and f1.")
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
     per_class: list[ClassMetrics] | None = None
     confusion_matrix: list[list[float]] | None = Field(
         default=None, description="True label by predicted label, in per_class's order; null past 100 classes."
@@ -58,11 +62,35 @@ class Metrics(_Record):
     baseline: Baseline | None = None
     warnings: list[str] = []
 
+    @property
+    def baseline_failure(self) -> str | None:
+        """In words, how the model is no better than its baseline; None if it is better, or has none."""
+        base = self.baseline or Baseline()
+        if self.r2 is not None and base.rmse and self.r2 <= 0:
+            return f"R2 is {self.r2:.3g}: no better than always answering the mean"
+        plain, balanced = self.accuracy, self.balanced_accuracy
+        commonest, chance = base.accuracy, base.balanced_accuracy
+        if plain is None or balanced is None or commonest is None or chance is None or chance == 1:
+            return None
+        # A model weighted towards a rare class gives up accuracy on purpose, so it has to fail on both counts.
+        if plain <= commonest + 1e-12 and balanced < chance + 0.1:
+            return f"accuracy is {plain:.1%}: no better than always answering the commonest label ({commonest:.1%})"
+        return None
+
 
 class Validation(Metrics):
     """Metrics on rows that neither the encoder, the search nor the fit had seen."""
 
     method: str
+
+
+class Split(_Record):
+    """How the rows were divided for validation, tuning and calibration."""
+
+    kind: Literal["random", "group", "time", "group and time"]
+    group: list[str] = Field(default=[], description="The columns whose equal values kept rows in one fold.")
+    time: str | None = Field(default=None, description="The column of times; null in a split by the rows' own order.")
+    reason: str
 
 
 class Parameters(_Record):
@@ -108,6 +136,10 @@ class Report(_Record):
     source: Literal["trained", "estimator", "libsvm", "scikit-learn"] = "trained"
     target: str | None = None
     classes: list[Label] | None = None
+    positive: Label | None = Field(default=None, description="Of two classes, that which two-class metrics refer to.")
+    min_prediction: float | None = Field(
+        default=None, description="0 for a regressor whose targets were never negative: lower predictions become this."
+    )
     rows: int | None = Field(default=None, description="The rows trained on; null for an imported model.")
     rows_without_target: int = 0
     n_features: int = Field(description="The width of an encoded row.")
@@ -117,6 +149,7 @@ class Report(_Record):
     bounded_support_vectors: int | None = None
     margin: list[float | None] = Field(default=[], description="The geometric margin of each pair of classes.")
     certificate: FitCertificate | None = None
+    split: Split | None = None
     validation: Validation | None = None
     tuning: Tuning | None = None
     warnings: list[str] = []
@@ -127,6 +160,11 @@ class Report(_Record):
     def converged(self) -> bool:
         """False if the fit stopped short. An imported model has no certificate and is taken as it is."""
         return self.certificate is None or self.certificate.converged
+
+    @property
+    def baseline_failure(self) -> str | None:
+        """In words, how validation found the model no better than its baseline; None if it did not."""
+        return self.validation.baseline_failure if self.validation else None
 
 
 def machine_facts(machine: "Machine") -> dict[str, Any]:
