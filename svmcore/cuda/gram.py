@@ -21,7 +21,7 @@ class CudaGram(Gram):
     """Holds the rows in both precisions. Sparse rows stay sparse, and are made dense a tile at a time."""
 
     block_size, largest_block, part_size = MAX_TAG, MAX_TAG, 2**15
-    most_abreast = 3  # Python's share of a round is too large for more threads to gain
+    max_parallel = 3  # Python's share of a round is too large for more threads to gain
     cost = 0.0
     _last: tuple[Indices, Any, Points] | None = None
 

@@ -15,7 +15,7 @@ from cupyx import jit
 from svmcore.arrays import Matrix, is_dense
 from svmcore.errors import LimitError
 from svmcore.kernels.algebra import Kernel
-from svmcore.kernels.tiles import (
+from svmcore.kernels.program import (
     ABSOLUTE,
     DEGREE,
     DOT,
@@ -27,7 +27,6 @@ from svmcore.kernels.tiles import (
     SQUARED,
     TANH,
     WEIGHT,
-    program_of,
 )
 
 TILE_VALUES = 2**26
@@ -76,7 +75,7 @@ class Tiles:
     """A kernel in one precision, on rows whose squared norms are at most `largest`."""
 
     def __init__(self, kernel: Kernel, dtype: Any, largest: float) -> None:
-        program = program_of(kernel)
+        program = kernel.program
         self._program, self._one = cupy.asarray(program, dtype), dtype(1)
         self._lines = tuple((int(f[MEASURE]), int(f[FUNCTION]), int(f[DEGREE]), bool(f[WEIGHT])) for f in program)
         self._measures = {line[0] for line in self._lines}

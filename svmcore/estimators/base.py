@@ -20,7 +20,7 @@ from svmcore.control import Control, Progress
 from svmcore.errors import FitWarning, InputError
 from svmcore.kernels import Kernel, default_gamma, parse_kernel
 from svmcore.kernels.algebra import check_parameter
-from svmcore.params import CLASSIFIERS, Params, SvmType, check_number, check_weights, class_weights
+from svmcore.params import CLASSIFIERS, Params, StopReason, SvmType, check_number, check_weights, class_weights
 from svmcore.prediction import Certificate, Machine
 from svmcore.prediction.finite import first_not_finite
 
@@ -169,6 +169,10 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     @property
     def converged_(self) -> bool:
         return self.certificate_.converged
+
+    @property
+    def stop_reason_(self) -> StopReason | None:
+        return self.certificate_.stop_reason
 
     @property
     def kkt_gap_(self) -> float:

@@ -5,13 +5,16 @@ Sums, positive multiples and products of Mercer kernels are Mercer kernels, so e
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats, Matrix, is_dense
+from svmcore.arrays import Floats, canonical
 from svmcore.errors import InputError
+from svmcore.kernels.gamma import default_gamma
+from svmcore.kernels.program import WEIGHT, line_of
 
 PARAMETERS = {
     "linear": (),
@@ -122,6 +125,11 @@ class Kernel:
         """Whether some part still waits for the estimator's gamma."""
         return any("gamma" in factor.unset for factor in self.factors)
 
+    @property
+    def program(self) -> Floats:
+        """This kernel, which must be resolved, in the form that the tiles run."""
+        return _program_of(self)
+
     def resolved(self, gamma: float | None = None, degree: int = 3, coef0: float = 0.0) -> "Kernel":
         """This kernel with the given values wherever it states none."""
         values: dict[str, Any] = {"gamma": gamma, "degree": degree, "coef0": coef0}
@@ -153,12 +161,25 @@ class Kernel:
     __rmul__ = __mul__
 
     def __call__(self, X: Any, Z: Any = None) -> Floats:
-        from svmcore.kernels.matrices import gram_matrix
+        """K(X, Z). Parameters that the kernel leaves open take the estimators' defaults, with gamma from `Z`."""
+        from svmcore.kernels.matrices import gram_matrix  # loads Numba, which reading an expression must not
 
-        return gram_matrix(self, X, Z)
+        X, Z = (canonical(M if hasattr(M, "tocsr") else np.asarray(M)) for M in (X, X if Z is None else Z))
+        if X.ndim != 2 or Z.ndim != 2 or X.shape[1] != Z.shape[1]:
+            raise InputError(f"a kernel needs two matrices of the same width, not shapes {X.shape} and {Z.shape}")
+        return gram_matrix(self.resolved(default_gamma(Z) if self.uses_gamma else None).program, X, Z)
 
     def __repr__(self) -> str:
         return " + ".join(map(str, self.terms))
+
+
+@lru_cache(maxsize=256)
+def _program_of(kernel: Kernel) -> Floats:
+    lines = []
+    for term in kernel.terms:
+        lines += [[*line_of(f.name, f.gamma or 0.0, f.degree or 0, f.coef0 or 0.0), 0.0] for f in term.factors]
+        lines[-1][WEIGHT] = term.weight
+    return np.array(lines, np.float64)
 
 
 def linear() -> Kernel:
@@ -184,25 +205,3 @@ def sigmoid(gamma: float | None = None, coef0: float | None = None) -> Kernel:
 def laplacian(gamma: float | None = None) -> Kernel:
     """exp(-gamma sum |x - z|)"""
     return Kernel.of(Factor("laplacian", gamma))
-
-
-def default_gamma(X: Matrix, weight: Floats | None = None, rule: str = "scale") -> float:
-    """1 / columns for "auto"; for "scale", that over the variance of all values, with weights as repeated rows."""
-    rows, columns = X.shape
-    if rule == "auto":
-        return float(1 / columns)
-    share = np.full(rows, 1 / rows) if weight is None else weight / weight.sum()
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = (share * np.asarray(X.sum(axis=1)).ravel()).sum() / columns
-        if is_dense(X):
-            step = max(1, 2**16 // columns)
-            parts = ((X[at : at + step] - mean, share[at : at + step]) for at in range(0, rows, step))
-            total = sum((np.einsum("ij,ij->i", part, part) * shares).sum() for part, shares in parts)
-        else:
-            filled = np.diff(X.indptr)
-            total = (np.repeat(share, filled) * (X.data - mean) ** 2).sum()
-            total += mean**2 * (share * (columns - filled)).sum()
-    if not math.isfinite(total):
-        raise InputError('gamma="scale": the variance of the data overflows float64, scale the features')
-    # Constant data has a variance of rounding errors alone.
-    return float(1 / total) if total > max(1e-300, columns * (1e-14 * mean) ** 2) else 1.0

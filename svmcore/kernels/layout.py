@@ -3,7 +3,7 @@
 Each column is of one of three kinds, by how often it is not zero:
 
 - dense: stored for every row.
-- common: sparse in `Rows`, dense in a `Panel`. Each entry of a row costs one vector operation a strip.
+- common: sparse in `PackedRows`, dense in a `Panel`. Each entry of a row costs one vector operation a strip.
 - rare: sparse in both. Only entries that two rows share cost anything.
 
 A distance over dense columns is a sum of differences, in which nothing cancels. On wide data near the origin it is
@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense, plain
-from svmcore.kernels.algebra import Kernel
 from svmcore.kernels.jit import compiled, inner, reordered
+from svmcore.kernels.program import ABSOLUTE, SQUARED, largest_gamma
 from svmcore.kernels.simd import aligned, lanes
 
 # Shares of filled rows at which the kinds cost about the same.
@@ -29,7 +29,7 @@ _NO_STARTS, _NO_INDICES = np.empty(0, np.intp), np.empty(0, np.int32)
 SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES = range(3)
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     """Row i has common entries `bounds[2i]:bounds[2i+1]` and rare ones up to `bounds[2i+2]`; no bounds, no entries."""
 
     dense: Reals
@@ -50,7 +50,7 @@ class Panel(NamedTuple):
     expanded: bool
 
 
-class Layout(NamedTuple):
+class TileLayout(NamedTuple):
     """`places` renumbers the columns: dense, then common, then rare, and -1 for one that the data never fills."""
 
     places: NDArray[np.int32]
@@ -63,7 +63,7 @@ class Layout(NamedTuple):
     shifted: bool  # whether a sparse column has a centre, so that a zero in it is an entry
 
     @classmethod
-    def of(cls, X: Matrix, kernel: Kernel, centred: bool = False) -> "Layout":
+    def of(cls, X: Matrix, program: Floats, centred: bool = False) -> "TileLayout":
         """The layout that suits `X`. Centring on the median also turns a mostly constant column into a sparse one."""
         rows, width = X.shape
         centre = np.zeros(width)
@@ -80,7 +80,7 @@ class Layout(NamedTuple):
         dense = (share >= _DENSE_SHARE) | (width <= _ALWAYS_DENSE)
         if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _ALWAYS_DENSE > 0.7 * width:
             dense[:] = True
-        gamma, reach = _steepest(kernel), _reach(X, kernel, centre)
+        gamma, reach = _steepest(program), _reach(X, program, centre)
         if reach > 1e3:
             dense[_largest_columns(X, centre, (1e3 / gamma) ** 0.5)] = True
         if centred and not is_dense(X) and rows and dense.any():
@@ -100,20 +100,20 @@ class Layout(NamedTuple):
         """What one kernel value costs, in dense columns."""
         return 20 + self.n_dense + self.entries * (4 if self.n_rare else 3)
 
-    def rows(self, X: Matrix, dtype: Any = np.float64) -> Rows:
+    def rows(self, X: Matrix, dtype: Any = np.float64) -> PackedRows:
         """Rows that need no change are not copied."""
         parts = parts_of(X)
         same = dtype is np.float64 and is_dense(X) and self.n_dense == len(self.places) and not self.centre.any()
         return split(self, *parts, parts[0] if same else np.empty((X.shape[0], self.n_dense), dtype))
 
-    def uncentred(self, X: Matrix, kernel: Kernel) -> "Layout":
+    def uncentred(self, X: Matrix, program: Floats) -> "TileLayout":
         """For float64 and a shift-invariant kernel: with no centre where none is needed, which saves a copy of `X`."""
         if not is_dense(X) or self.n_dense < len(self.places):
             return self
         origin = np.zeros(len(self.places))
-        return self._replace(centre=origin, expanded=self.expanded and _reach(X, kernel, origin) <= _EXPAND_REACH)
+        return self._replace(centre=origin, expanded=self.expanded and _reach(X, program, origin) <= _EXPAND_REACH)
 
-    def panel(self, rows: Rows, members: Indices) -> Panel:
+    def panel(self, rows: PackedRows, members: Indices) -> Panel:
         """The rows `members` as a panel. A member of -1, like the padding at the end, is a row of zeros."""
         return Panel(*_pack(rows, members, self.n_dense + self.n_common, self.n_rare), self.expanded)
 
@@ -125,13 +125,13 @@ def parts_of(X: Matrix) -> tuple[Floats, Indices, NDArray[np.int32]]:
     return plain(X.data).reshape(1, -1), plain(X.indptr, np.intp), plain(X.indices, np.int32)
 
 
-def _steepest(kernel: Kernel) -> float:
-    return max((factor.gamma or 0 for factor in kernel.factors if factor.name in ("rbf", "laplacian")), default=0)
+def _steepest(program: Floats) -> float:
+    return max(largest_gamma(program, SQUARED), largest_gamma(program, ABSOLUTE))
 
 
-def _reach(X: Matrix, kernel: Kernel, centre: Floats) -> float:
+def _reach(X: Matrix, program: Floats, centre: Floats) -> float:
     """gamma |x - centre|^2 for the farthest row, which is how much an expanded distance magnifies rounding."""
-    return gamma * farthest(X, centre) if (gamma := _steepest(kernel)) else 0.0
+    return gamma * farthest(X, centre) if (gamma := _steepest(program)) else 0.0
 
 
 def farthest(X: Matrix, centre: Floats) -> float:
@@ -174,8 +174,8 @@ def _largest_columns(X: Matrix, centre: Floats, limit: float) -> Indices:
 
 
 @compiled
-def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Reals) -> Rows:
-    """`Rows` from `parts_of`. `dense` is room for their dense columns, and sets their precision."""
+def split(layout: TileLayout, data: Floats, starts: Indices, indices: Any, dense: Reals) -> PackedRows:
+    """`PackedRows` from `parts_of`. `dense` is room for their dense columns, and sets their precision."""
     places, centre, n_dense, n_common, _, _, expanded, shifted = layout
     if shifted and len(starts):
         data, starts = _spread(data[0], starts, indices, len(places)), starts[:0]
@@ -188,14 +188,14 @@ def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Re
     if sparse or len(starts):
         room = min(room, len(places))
         spare = (np.empty(room, np.int32), np.empty(room, dense.dtype), np.empty(n_dense))
-        _deal(
+        _sort_entries(
             data,
             starts,
             indices,
             places,
             centre,
             n_dense + n_common,
-            Rows(dense, bounds, columns, values, norms),
+            PackedRows(dense, bounds, columns, values, norms),
             spare,
         )
     elif dense.ctypes.data != data.ctypes.data:
@@ -205,7 +205,7 @@ def split(layout: Layout, data: Floats, starts: Indices, indices: Any, dense: Re
     for row in range(count if expanded else 0):
         norms[row, DENSE_SQUARES] = _square(dense[row])
     filled = bounds[-1] if sparse else 0
-    return Rows(dense, bounds, columns[:filled], values[:filled], norms)
+    return PackedRows(dense, bounds, columns[:filled], values[:filled], norms)
 
 
 @compiled
@@ -227,8 +227,8 @@ def _square(x: Reals) -> float:
 
 
 @inner
-def _deal(
-    data: Floats, starts: Indices, indices: Any, places: Any, centre: Floats, width: int, rows: Rows, spare: Any
+def _sort_entries(
+    data: Floats, starts: Indices, indices: Any, places: Any, centre: Floats, width: int, rows: PackedRows, spare: Any
 ) -> None:
     dense, bounds, columns, values, norms = rows
     rare_columns, rare_values, blank = spare
@@ -265,7 +265,7 @@ def _deal(
 
 
 @compiled
-def _pack(rows: Rows, members: Indices, width: int, n_rare: int) -> tuple[Any, Any, Any, Any, Any]:
+def _pack(rows: PackedRows, members: Indices, width: int, n_rare: int) -> tuple[Any, Any, Any, Any, Any]:
     dense, bounds, columns, values, row_norms = rows
     size = lanes(dense)
     count = (len(members) + size - 1) // size

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from svmcore import resources, threads
-from svmcore.arrays import Floats, Indices, Matrix, Reals, canonical
+from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
-from svmcore.errors import InputError
 from svmcore.kernels import tiles
-from svmcore.kernels.algebra import Kernel, default_gamma
-from svmcore.kernels.layout import Layout, Panel, Rows
+from svmcore.kernels.layout import PackedRows, Panel, TileLayout
 from svmcore.kernels.simd import aligned, lanes_of
 
 # In dense columns times kernel values: about 150 us, which pays for waking a thread, and 30 ms, for Ctrl-C.
@@ -54,12 +52,18 @@ def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: 
 class Evaluator:
     """A kernel on rows of one layout."""
 
-    def __init__(self, kernel: Kernel, layout: Layout) -> None:
-        self.program = tiles.program_of(kernel)
+    def __init__(self, program: Floats, layout: TileLayout) -> None:
+        self.program = program
         self.cost = layout.cost + 20 * (len(self.program) - 1)
 
     def fill(
-        self, rows: Rows, index: Indices, panel: Panel, matrix: Reals, slots: Indices, control: Control | None = None
+        self,
+        rows: PackedRows,
+        index: Indices,
+        panel: Panel,
+        matrix: Reals,
+        slots: Indices,
+        control: Control | None = None,
     ) -> None:
         """matrix[slots] = K(rows[index], panel)"""
 
@@ -68,13 +72,13 @@ class Evaluator:
 
         in_tasks(work, len(index), self.cost * panel.norms.shape[1], control)
 
-    def matrix(self, rows: Rows, index: Indices, panel: Panel, control: Control | None = None) -> Reals:
+    def matrix(self, rows: PackedRows, index: Indices, panel: Panel, control: Control | None = None) -> Reals:
         """K(rows[index], panel), padded."""
         matrix = empty_matrix(len(index), panel.norms.shape[1], rows.dense.dtype)
         self.fill(rows, index, panel, matrix, np.arange(len(index)), control)
         return matrix
 
-    def times(self, rows: Rows, index: Indices, panel: Panel, weights: Floats, control: Control) -> Floats:
+    def times(self, rows: PackedRows, index: Indices, panel: Panel, weights: Floats, control: Control) -> Floats:
         """K(rows[index], panel) @ weights"""
         line = np.zeros((1, panel.norms.shape[1]), rows.dense.dtype)
         line[0, : len(weights)] = weights
@@ -87,16 +91,7 @@ class Evaluator:
         return sums[:, 0]
 
 
-def gram_matrix(kernel: Kernel, X: Any, Z: Any = None) -> Floats:
-    """K(X, Z). Parameters that the kernel leaves open take the estimators' defaults, with gamma from `Z`."""
-    X, Z = (_as_matrix(part) for part in (X, X if Z is None else Z))
-    if X.ndim != 2 or Z.ndim != 2 or X.shape[1] != Z.shape[1]:
-        raise InputError(f"a kernel needs two matrices of the same width, not shapes {X.shape} and {Z.shape}")
-    kernel = kernel.resolved(default_gamma(Z) if kernel.uses_gamma else None)
-    layout = Layout.of(Z, kernel)
+def gram_matrix(program: Floats, X: Matrix, Z: Matrix) -> Floats:
+    layout = TileLayout.of(Z, program)
     panel = layout.panel(layout.rows(Z), np.arange(Z.shape[0]))
-    return Evaluator(kernel, layout).matrix(layout.rows(X), np.arange(X.shape[0]), panel)[:, : Z.shape[0]]
-
-
-def _as_matrix(X: Any) -> Matrix:
-    return canonical(X if hasattr(X, "tocsr") else np.asarray(X))
+    return Evaluator(program, layout).matrix(layout.rows(X), np.arange(X.shape[0]), panel)[:, : Z.shape[0]]

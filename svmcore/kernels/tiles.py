@@ -6,41 +6,30 @@ same operations in the same order wherever it lies, so no result depends on the 
 """
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
-from svmcore.kernels.algebra import Kernel
 from svmcore.kernels.jit import as_int, compiled, inner
-from svmcore.kernels.layout import DENSE_SQUARES, Panel, Rows
+from svmcore.kernels.layout import DENSE_SQUARES, PackedRows, Panel
+from svmcore.kernels.program import (
+    ABSOLUTE,
+    DEGREE,
+    DOT,
+    EXPONENTIAL,
+    FUNCTION,
+    MEASURE,
+    SCALE,
+    SHIFT,
+    SQUARED,
+    TANH,
+    WEIGHT,
+)
 from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger, load, magnitude, splat, store, total
 
-DOT, SQUARED, ABSOLUTE = range(3)
-POWER, EXPONENTIAL, TANH = range(3)
-MEASURE, FUNCTION, SCALE, SHIFT, DEGREE, WEIGHT = range(6)
 _SWEEP_BYTES = 400_000  # of the panel: half of a typical L2 cache
 _TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
-
-
-@lru_cache(maxsize=256)
-def program_of(kernel: Kernel) -> Floats:
-    """A resolved kernel as one line a factor: f(scale * measure + shift). A term's last line holds its weight."""
-    lines = []
-    for term in kernel.terms:
-        for factor in term.factors:
-            gamma, coef0 = factor.gamma or 0.0, factor.coef0 or 0.0
-            line: Any = {
-                "linear": [DOT, POWER, 1, 0, 1],
-                "poly": [DOT, POWER, gamma, coef0, factor.degree],
-                "sigmoid": [DOT, TANH, gamma, coef0, 0],
-                "rbf": [SQUARED, EXPONENTIAL, -gamma / math.log(2), 0, 0],
-                "laplacian": [ABSOLUTE, EXPONENTIAL, -gamma / math.log(2), 0, 0],
-            }[factor.name]
-            lines.append([*line, 0.0])
-        lines[-1][WEIGHT] = term.weight
-    return np.array(lines, np.float64)
 
 
 @inner
@@ -79,7 +68,9 @@ def _dense_measures(
 
 
 @inner
-def _add_sparse_measures(measure: int, rows: Rows, row: int, panel: Panel, first: int, last: int, line: Reals) -> None:
+def _add_sparse_measures(
+    measure: int, rows: PackedRows, row: int, panel: Panel, first: int, last: int, line: Reals
+) -> None:
     """A distance over sparse columns is the two rows' norms, corrected for each column that both fill."""
     size, width = lanes(line), panel.strips.shape[1]
     scale = line.dtype.type(-2 if measure == SQUARED else 1)
@@ -154,7 +145,7 @@ def _add_sums(values: Reals, weights: Reals, ends: Indices, first: int, last: in
 @inner
 def _sweep(
     program: Floats,
-    rows: Rows,
+    rows: PackedRows,
     index: Indices,
     panel: Panel,
     first: int,
@@ -197,7 +188,7 @@ def _sweep(
 @compiled
 def evaluate(
     program: Floats,
-    rows: Rows,
+    rows: PackedRows,
     index: Indices,
     panel: Panel,
     weights: Reals,
@@ -220,7 +211,7 @@ def evaluate(
 
 
 @compiled
-def diagonal(program: Floats, rows: Rows) -> Floats:
+def diagonal(program: Floats, rows: PackedRows) -> Floats:
     """K(x, x) for each row."""
     count, size = len(rows.dense), lanes(program)
     padded = (count + size - 1) // size * size

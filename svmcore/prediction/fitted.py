@@ -1,10 +1,10 @@
-"""A fitted support vector machine: plain arrays in scikit-learn's layout, and the answers they give."""
+"""The answers that a fitted support vector machine gives."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from svmcore import threads
 from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
 from svmcore.errors import InputError
-from svmcore.kernels import Kernel
 from svmcore.kernels.matrices import ONE_TASK, in_tasks
-from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.params import CLASSIFIERS
 from svmcore.prediction import calibration
+from svmcore.prediction.expansion import Expansion
 from svmcore.prediction.finite import first_not_finite
 from svmcore.prediction.multiclass import one_against_rest, pair_coefficients, pair_scores
 from svmcore.prediction.scoring import KernelScorer, Packed, ProductScorer
@@ -27,55 +27,13 @@ if TYPE_CHECKING:
 _GPU_WORK = 2e8  # multiply-adds, under which a batch is scored sooner on the CPU
 
 
-@dataclass(frozen=True)
-class Certificate:
-    """The float64 audit of a fit: the worst KKT gap of its pairs of classes, and the sums of their objectives.
-
-    No model has a primal objective under `dual`, and this one has `primal`, so it is within `duality_gap` of the best.
-    """
-
-    converged: bool
-    kkt_gap: float
-    primal: float
-    dual: float
-    duality_gap: float
-    steps: int
-
-
 @dataclass(frozen=True, eq=False)
-class Machine:
-    """`kernel` is None where rows are given as kernel values against the training rows.
-
-    `platt` has A and B for each pair: P(first class) = 1 / (1 + exp(A s + B)), where s favours the first class.
-    `steps` (for each pair), a regression's `tube` (its half-width) and the `device` that scores large batches are
-    known from the fit, and are not saved.
-    """
-
-    type: SvmType
-    kernel: Kernel | None
-    vectors: Matrix
-    support: Indices
-    n_support: Indices
-    dual_coef: Floats
-    intercept: Floats
-    at_bound: NDArray[np.bool_]
-    margin: Floats
-    platt: Floats | None = None
-    class_weight: tuple[float, ...] | None = None
-    label_rule: Literal["top_score", "votes"] = "top_score"
-    certificate: Certificate | None = None
-    warnings: tuple[str, ...] = ()
-    steps: tuple[int, ...] = ()
-    tube: float = 0.0
-    device: str = "cpu"
+class Machine(Expansion):
+    """A kernel expansion that scores rows."""
 
     @cached_property
     def n_classes(self) -> int:
         return len(self.n_support) if self.type in CLASSIFIERS else 0
-
-    @cached_property
-    def n_features(self) -> int:
-        return int(self.vectors.shape[1])
 
     @cached_property
     def coef(self) -> Matrix | None:
@@ -125,17 +83,6 @@ class Machine:
             raise InputError("this model has no probabilities: train it with probability=True")
         p = self._answer(X, lambda scores: calibration.probabilities(-scores if k == 2 else scores, platt, k))
         return p, (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
-
-    def to_parts(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        from svmcore.prediction.parts import take_apart
-
-        return take_apart(self)
-
-    @classmethod
-    def from_parts(cls, meta: Any, arrays: dict[str, NDArray[Any]]) -> "Machine":
-        from svmcore.prediction.parts import put_together
-
-        return put_together(meta, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
         # A scorer is laid out for this processor or GPU, so it must not travel.

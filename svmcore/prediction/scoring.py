@@ -7,9 +7,9 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Matrix, Reals, as_dense, is_dense
 from svmcore.kernels import Kernel
 from svmcore.kernels.jit import bound, compiled
-from svmcore.kernels.layout import Layout, Panel, parts_of, split
+from svmcore.kernels.layout import Panel, TileLayout, parts_of, split
 from svmcore.kernels.matrices import padded
-from svmcore.kernels.tiles import evaluate, program_of
+from svmcore.kernels.tiles import evaluate
 from svmcore.prediction.multiclass import pair_scores
 
 
@@ -34,7 +34,7 @@ class ProductScorer:
 class Packed(NamedTuple):
     """Support vectors as a panel, each evaluated once for all its pairs. A class is a segment of whole strips."""
 
-    layout: Layout
+    layout: TileLayout
     program: Floats
     panel: Panel
     weights: Reals
@@ -46,14 +46,14 @@ class Packed(NamedTuple):
         cls, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats, dtype: Any
     ) -> "Packed":
         """A machine with a single score has a single segment."""
-        layout = Layout.of(vectors, kernel, centred=kernel.is_shift_invariant)
+        layout = TileLayout.of(vectors, kernel.program, centred=kernel.is_shift_invariant)
         counts = counts.sum(keepdims=True) if len(intercept) == 1 else counts
         widths = np.array([padded(count, dtype) for count in counts.tolist()])
         lanes = np.arange(counts.sum()) + np.repeat(np.cumsum(widths - counts) - (widths - counts), counts)
         members, weights = np.full(widths.sum(), -1), np.zeros((len(dual_coef), widths.sum()), dtype)
         members[lanes], weights[:, lanes] = np.arange(len(lanes)), dual_coef
         panel = layout.panel(layout.rows(vectors, dtype), members)
-        return cls(layout, program_of(kernel), panel, weights, np.cumsum(widths) // padded(1, dtype), intercept)
+        return cls(layout, kernel.program, panel, weights, np.cumsum(widths) // padded(1, dtype), intercept)
 
     @property
     def nbytes(self) -> int:

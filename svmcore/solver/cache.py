@@ -13,7 +13,6 @@ from svmcore.kernels.simd import fma, lanes, load, splat, store
 from svmcore.solver.gram import Gram, TiledGram
 from svmcore.solver.symmetric import symmetric_times
 
-WORTH_CACHING = 100  # the cost of a value, in dense columns, from which a cache gains
 _READ_COST = 20
 
 

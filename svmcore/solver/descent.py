@@ -15,7 +15,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.solver import selection
 from svmcore.solver.gram import Gram
-from svmcore.solver.problem import Problem
+from svmcore.solver.problem import DualProblem
 from svmcore.solver.smo import solve_block
 
 _DEEPEST = 1e-5  # the most that a descent lowers the gap before it is audited
@@ -28,7 +28,7 @@ class Descent:
     """The active variables of a problem, held compactly. Those that cannot move for now are dropped as it goes."""
 
     def __init__(
-        self, problem: Problem, gram: Gram, a: Floats, active: Indices, g: Floats, dtype: Any, shrinking: bool
+        self, problem: DualProblem, gram: Gram, a: Floats, active: Indices, g: Floats, dtype: Any, shrinking: bool
     ) -> None:
         """`g` is the gradient of the variables `active`. The others are held where they are."""
         self._problem, self._gram, self._dtype, self._shrinking = problem, gram, dtype, shrinking
@@ -44,15 +44,15 @@ class Descent:
         # A first round is always made: with no support vectors there would be no model to use.
         while self.steps < limit and not (self._out_of_time(control) and self._all.any()):
             control.pulse()
-            ends = selection.survey(*self._variables, len(self._problem.sums))
-            gap, unit = selection.standing(ends, self._problem.relative)
+            ends = selection.gradient_range(*self._variables, len(self._problem.sums))
+            gap, unit = selection.kkt_gap(ends, self._problem.relative)
             self.first_gap, self.gap = self.first_gap or gap, gap
             target = max(reduction * self.first_gap, tol * unit)
             if not target < gap < math.inf:
                 break
             control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
             if len(self._a) > self._gram.block_size and self._shrinking:
-                self._shrink(selection.in_play(*self._variables, ends))
+                self._shrink(selection.violators(*self._variables, ends))
             improve = self._improve_part if len(self._a) > _PARTS * self._gram.part_size else self._improve_block
             moved, deltas = improve(ends, target, limit - self.steps, control)
             if not len(moved):
@@ -70,7 +70,7 @@ class Descent:
         if len(self._a) <= size:
             self._chosen, reduction, most = np.arange(len(self._a)), _DEEPEST, 100_000
         else:
-            self._chosen = selection.choose(*self._variables, ends, self._chosen, size)
+            self._chosen = selection.working_set(*self._variables, ends, self._chosen, size)
             reduction, most = _REDUCTION, 20 * size
         K = self._gram.block(self._rows[self._chosen], self._dtype, control)
         moved, deltas, steps = solve_block(
@@ -80,7 +80,7 @@ class Descent:
         return moved, deltas
 
     def _improve_part(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
-        chosen = self._chosen = selection.choose(*self._variables, ends, self._chosen, self._gram.part_size)
+        chosen = self._chosen = selection.working_set(*self._variables, ends, self._chosen, self._gram.part_size)
         variables = self.active[chosen]
         self._all[variables] = self._a[chosen]
         problem = self._problem._replace(relative=False)

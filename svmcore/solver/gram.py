@@ -10,9 +10,8 @@ import numpy as np
 from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
-from svmcore.kernels.layout import Layout, Panel, Rows
+from svmcore.kernels.layout import PackedRows, Panel, TileLayout
 from svmcore.kernels.matrices import Evaluator, empty_matrix
-from svmcore.solver.problem import Problem
 
 _PANEL_BYTES = 2**26
 
@@ -24,16 +23,12 @@ class Gram(ABC):
     diagonal: Floats
     cost: float  # of one value, in dense columns
     block_size, largest_block, part_size = 512, 1024, 2**13  # variables: see descent.py
-    most_abreast = 1024  # problems solved side by side
+    max_parallel = 1024  # problems solved side by side
 
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)
         part.index, part.diagonal = self.index[rows], self.diagonal[rows]
         return part
-
-    def improve(self, problem: Problem, a: Floats, control: Control) -> bool:
-        """Move `a` near the solution, if this kind of matrix has a quick way there. It may be left infeasible."""
-        return False
 
     @abstractmethod
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
@@ -48,17 +43,17 @@ class TiledGram(Gram):
     """Computes each value when it is needed, which on narrow data is faster than reading it from memory."""
 
     def __init__(self, X: Matrix, kernel: Kernel, centred: bool) -> None:
-        self.layout = Layout.of(X, kernel, centred)
-        self.evaluator = Evaluator(kernel, self.layout)
-        exact = self.layout.uncentred(X, kernel) if kernel.is_shift_invariant else self.layout
+        self.layout = TileLayout.of(X, kernel.program, centred)
+        self.evaluator = Evaluator(kernel.program, self.layout)
+        exact = self.layout.uncentred(X, kernel.program) if kernel.is_shift_invariant else self.layout
         self._X, self._layouts = X, {np.float32: self.layout, np.float64: exact}
-        self._rows: dict[Any, Rows] = {}
+        self._rows: dict[Any, PackedRows] = {}
         self._laying_out = threading.Lock()
         self.index = np.arange(X.shape[0])
         self.diagonal = tiles.diagonal(self.evaluator.program, self.rows(np.float64))
         self.cost = self.evaluator.cost
 
-    def rows(self, dtype: Any) -> Rows:
+    def rows(self, dtype: Any) -> PackedRows:
         with self._laying_out:
             if dtype not in self._rows:
                 self._rows[dtype] = self._layouts[dtype].rows(self._X, dtype)

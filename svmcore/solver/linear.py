@@ -8,14 +8,12 @@ import numpy as np
 from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.kernels.jit import compiled, inner, reordered
-from svmcore.kernels.layout import Rows
+from svmcore.kernels.layout import PackedRows
 from svmcore.kernels.matrices import in_tasks
 from svmcore.solver.gram import TiledGram
 from svmcore.solver.newton import proximal_newton
-from svmcore.solver.problem import Problem
+from svmcore.solver.problem import DualProblem
 
-_ROWS_FOR_A_START = 1500
-_NEWTON_WIDTH, _STIFF = 400, 1e4
 _START_GAP = 0.02
 _START_PASSES = 200  # the most work that a start may take, in passes over every row
 
@@ -24,35 +22,23 @@ class LinearGram(TiledGram):
     """Gradients are exact whatever precision is asked for: they cost one pass over the rows either way."""
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
-        return self._design(targets, control).times(self._design(sources, control).transposed_times(weights))
+        return self.design(targets, control).times(self.design(sources, control).transposed_times(weights))
 
-    def improve(self, problem: Problem, a: Floats, control: Control) -> bool:
-        """Get near quickly by way of w. The solver proper then finishes and audits."""
-        count = len(problem.p)
-        # SMO crawls where C |x|^2 is large, as on unscaled data. Newton's method does not mind the scale.
-        stiff = float((problem.hi - problem.lo).max() * self.diagonal.max()) > _STIFF
-        if problem.relative or (count < _ROWS_FOR_A_START and not stiff):
-            return False
-        X = self._design(problem.rows, control)
-        if X.width > _NEWTON_WIDTH or (10 * X.width > count and not stiff):
-            _coordinate_descent(problem, X, self.diagonal[problem.rows], a, control)
-            return True
-        order = X.index.argsort()  # Newton's passes are several times faster in the order of memory
-        part, moved = problem.take(order), a[order]
-        proximal_newton(part, self._design(part.rows, control), moved, control)
-        a[order] = moved
-        return True
+    @property
+    def width(self) -> int:
+        """The columns that some row fills."""
+        return self.layout.n_dense + self.layout.n_common + self.layout.n_rare
 
-    def _design(self, rows: Indices, control: Control) -> "_Design":
+    def design(self, rows: Indices, control: Control) -> "_Design":
         split = self.layout.n_dense + self.layout.n_common
-        return _Design(self.rows(np.float64), split, split + self.layout.n_rare, self.index[rows], self.cost, control)
+        return _Design(self.rows(np.float64), split, self.width, self.index[rows], self.cost, control)
 
 
 @dataclass(frozen=True)
 class _Design:
     """The matrix X with a row for each variable. In w, the rare columns begin at `split`."""
 
-    rows: Rows
+    rows: PackedRows
     split: int
     width: int
     index: Indices
@@ -73,12 +59,20 @@ class _Design:
         return _moments(self.rows, self.split, self.width, self.index[variables], weights, groups, n_groups)
 
 
-def _coordinate_descent(problem: Problem, X: _Design, diagonal: Floats, a: Floats, control: Control) -> None:
+def newton_start(problem: DualProblem, gram: LinearGram, a: Floats, tol: float, control: Control) -> None:
+    order = gram.index[problem.rows].argsort()  # Newton's passes are several times faster in the order of memory
+    part, moved = problem.take(order), a[order]
+    proximal_newton(part, gram.design(part.rows, control), moved, control)
+    a[order] = moved
+
+
+def coordinate_start(problem: DualProblem, gram: LinearGram, a: Floats, tol: float, control: Control) -> None:
     """One variable at a time, each step costing one row: for data too wide for Newton's method.
 
     After Hsieh et al., "A dual coordinate descent method for large-scale linear SVM" (2008), with the fixed sums held
     by the method of multipliers.
     """
+    X, diagonal = gram.design(problem.rows, control), gram.diagonal[problem.rows]
     count, w = len(a), X.transposed_times(a)
     # For each group: its multiplier, and by how much its sum is off.
     sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
@@ -95,7 +89,9 @@ def _coordinate_descent(problem: Problem, X: _Design, diagonal: Floats, a: Float
 
 
 @compiled
-def _moments(rows: Rows, split: int, width: int, index: Indices, weights: Floats, groups: Any, n_groups: int) -> Floats:
+def _moments(
+    rows: PackedRows, split: int, width: int, index: Indices, weights: Floats, groups: Any, n_groups: int
+) -> Floats:
     """The upper half of the weighted sum of z z', where z is a row followed by a 1 in its group's place."""
     size = width + n_groups
     sums, z = np.zeros((size, size)), np.zeros(size)
@@ -112,7 +108,7 @@ def _moments(rows: Rows, split: int, width: int, index: Indices, weights: Floats
 
 
 @reordered
-def _dot(rows: Rows, split: int, row: int, w: Floats) -> float:
+def _dot(rows: PackedRows, split: int, row: int, w: Floats) -> float:
     total, dense = 0.0, rows.dense[row]
     for column in range(len(dense)):
         total += dense[column] * w[column]
@@ -123,7 +119,7 @@ def _dot(rows: Rows, split: int, row: int, w: Floats) -> float:
 
 
 @inner
-def _add(rows: Rows, split: int, row: int, amount: float, w: Floats) -> None:
+def _add(rows: PackedRows, split: int, row: int, amount: float, w: Floats) -> None:
     dense = rows.dense[row]
     for column in range(len(dense)):
         w[column] += amount * dense[column]
@@ -133,13 +129,13 @@ def _add(rows: Rows, split: int, row: int, amount: float, w: Floats) -> None:
 
 
 @compiled
-def _project(rows: Rows, split: int, index: Indices, w: Floats, out: Floats) -> None:
+def _project(rows: PackedRows, split: int, index: Indices, w: Floats, out: Floats) -> None:
     for at in range(len(index)):
         out[at] = _dot(rows, split, index[at], w)
 
 
 @compiled
-def _combine(rows: Rows, split: int, index: Indices, weights: Floats, w: Floats) -> None:
+def _combine(rows: PackedRows, split: int, index: Indices, weights: Floats, w: Floats) -> None:
     for at in range(len(index)):
         if weights[at]:
             _add(rows, split, index[at], weights[at], w)
@@ -147,7 +143,7 @@ def _combine(rows: Rows, split: int, index: Indices, weights: Floats, w: Floats)
 
 @compiled
 def _sweep(
-    rows: Rows,
+    rows: PackedRows,
     split: int,
     w: Floats,
     a: Floats,

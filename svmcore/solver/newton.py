@@ -16,7 +16,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.kernels.jit import compiled
 from svmcore.solver.elimination import solve_definite
-from svmcore.solver.problem import Problem
+from svmcore.solver.problem import DualProblem
 
 _STAGES, _GROWTH, _STEPS = 11, 5.0, 30
 _SAMPLE_A_COLUMN = 300
@@ -33,7 +33,7 @@ class Design(Protocol):
     def moments(self, variables: Indices, weights: Floats, groups: Any, n_groups: int) -> Floats: ...
 
 
-def proximal_newton(problem: Problem, X: Design, a: Floats, control: Control) -> None:
+def proximal_newton(problem: DualProblem, X: Design, a: Floats, control: Control) -> None:
     """Move `a` close to the solution."""
     p, lo, hi, _, groups, sums, _ = problem
     combined = X.transposed_times(a)

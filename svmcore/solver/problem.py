@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import as_int, compiled
-from svmcore.solver.selection import LEVEL, standing, survey
+from svmcore.solver.selection import LEVEL, gradient_range, kkt_gap
 
 # What an audit finds, and then what else can end a solve.
 UNFINISHED, CONVERGED, NO_MARGIN, ROUNDING, OVERFLOW, MAX_TIME, MAX_ITER = range(7)
@@ -24,7 +24,7 @@ MARGIN_FLOOR = 1e-6  # of the data's radius: under it, float64 cannot tell a mar
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Problem(NamedTuple):
+class DualProblem(NamedTuple):
     """`rows` gives each variable's row of K; regression has two variables a row.
 
     A `relative` problem has p = 0 and so no scale of its own. Its tolerance shrinks with its margin, and it has no
@@ -39,8 +39,10 @@ class Problem(NamedTuple):
     sums: Floats
     relative: bool
 
-    def take(self, at: Indices) -> "Problem":
-        return Problem(self.p[at], self.lo[at], self.hi[at], self.rows[at], self.groups[at], self.sums, self.relative)
+    def take(self, at: Indices) -> "DualProblem":
+        return DualProblem(
+            self.p[at], self.lo[at], self.hi[at], self.rows[at], self.groups[at], self.sums, self.relative
+        )
 
 
 class Audit(NamedTuple):
@@ -56,7 +58,7 @@ class Audit(NamedTuple):
     outcome: int
 
 
-def vertex(problem: Problem, g: Floats) -> tuple[Floats, list[float]]:
+def vertex(problem: DualProblem, g: Floats) -> tuple[Floats, list[float]]:
     """The feasible point that minimises g'a, and its levels. They are also the levels that minimise the primal."""
     a, levels = problem.lo.copy(), []
     for group, total in enumerate(problem.sums):
@@ -71,7 +73,7 @@ def vertex(problem: Problem, g: Floats) -> tuple[Floats, list[float]]:
 
 
 @compiled
-def feasible(problem: Problem, a: Floats) -> None:
+def make_feasible(problem: DualProblem, a: Floats) -> None:
     """Move `a` to a feasible point nearby, making as few new support vectors as may be."""
     _, lo, hi, _, groups, sums, _ = problem
     for group in range(len(sums)):
@@ -91,7 +93,7 @@ def feasible(problem: Problem, a: Floats) -> None:
 
 
 @compiled
-def examine(problem: Problem, a: Floats, Ka: Floats, diagonal: Floats, tol: float) -> Audit:
+def audit_point(problem: DualProblem, a: Floats, Ka: Floats, diagonal: Floats, tol: float) -> Audit:
     p, lo, hi, rows, groups, sums, relative = problem
     g, square, linear, mass, reach, radius = np.empty(len(a)), 0.0, 0.0, 0.0, 0.0, 0.0
     for at in range(len(a)):
@@ -99,8 +101,8 @@ def examine(problem: Problem, a: Floats, Ka: Floats, diagonal: Floats, tol: floa
         g[at] = Ka[rows[at]] - p[at]
         square, linear = square + a[at] * Ka[rows[at]], linear + a[at] * p[at]
         mass, reach, radius = mass + abs(a[at]), reach + abs(a[at]) * length, max(radius, length)
-    ends = survey(a, g, lo, hi, groups, len(sums))
-    gap, unit = standing(ends, relative)
+    ends = gradient_range(a, g, lo, hi, groups, len(sums))
+    gap, unit = kkt_gap(ends, relative)
     outcome = UNFINISHED
     if not abs(square) + radius < np.inf:
         outcome = OVERFLOW

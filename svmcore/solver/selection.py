@@ -11,7 +11,7 @@ LOW, HIGH, LEVEL, FREE = range(4)
 
 
 @compiled
-def survey(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, n_groups: int) -> Floats:
+def gradient_range(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, n_groups: int) -> Floats:
     """For each group: the least g that can rise, the greatest g that can fall, the level, and how many are free."""
     ends = np.empty((n_groups, 4))
     for group in range(n_groups):
@@ -36,7 +36,7 @@ def _ends(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, group: int)
 
 
 @compiled
-def standing(ends: Floats, relative: bool) -> tuple[float, float]:
+def kkt_gap(ends: Floats, relative: bool) -> tuple[float, float]:
     """The KKT gap, and the unit of its tolerance: for a relative problem the margin, if that is under 1."""
     gap = max(0.0, ends[0, HIGH] - ends[0, LOW], ends[-1, HIGH] - ends[-1, LOW])
     margin = abs(ends[0, LEVEL]) if len(ends) == 1 else (ends[0, LEVEL] - ends[1, LEVEL]) / 2
@@ -58,7 +58,7 @@ def _offer(keys: Floats, items: Indices, key: float, item: int) -> None:
 
 
 @compiled
-def choose(
+def working_set(
     a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats, last: Indices, size: int
 ) -> Indices:
     """The next block: the last block's free variables, up to half of `size`, and the worst violators from each end."""
@@ -88,7 +88,7 @@ def choose(
 
 
 @compiled
-def in_play(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats) -> Indices:
+def violators(a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats) -> Indices:
     """The variables that belong to a violating pair."""
     kept, count = np.empty(len(a), np.intp), 0
     for at in range(len(a)):

@@ -7,7 +7,7 @@ and Lin, "Working set selection using second order information for training SVM"
 A step has no branch on a variable: one that cannot move carries a huge penalty in `up` or `down`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,27 @@ from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.jit import as_int, compiled, inner
 from svmcore.kernels.simd import aligned, fma, lanes, larger, load, splat, store, tagged, top_tag
 from svmcore.solver.selection import LEVEL
+
+
+class _Variables(NamedTuple):
+    """A block's variables. `drift` is how far each has come from `anchor`, where it stood some steps ago."""
+
+    a: Floats
+    lo: Floats
+    hi: Floats
+    groups: Any
+    anchor: Floats
+    drift: Floats
+
+
+class _Vectors(NamedTuple):
+    """What a step reads, in K's precision and padded to whole strips. `up` and `down` have a line for each group."""
+
+    g: Reals
+    diagonal: Reals
+    K_drift: Reals
+    up: Reals
+    down: Reals
 
 
 @inner
@@ -47,13 +68,14 @@ def _add_row(sums: Reals, row: Reals, weight: float) -> None:
 
 
 @inner
-def _extrapolate(K: Reals, g: Reals, state: Floats, groups: Any, n_groups: int, Kd: Reals) -> None:
+def _extrapolate(K: Reals, variables: _Variables, vectors: _Vectors) -> None:
     """Follow the free variables' drift since the anchor to the least objective on that line.
 
     On a badly conditioned problem the steps zigzag along a valley for millions of steps, and this crosses it in one.
     """
-    a, lo, hi, anchor, d = state[0], state[1], state[2], state[3], state[4]
-    for group in range(n_groups):
+    a, lo, hi, groups, anchor, d = variables
+    g, Kd = vectors.g, vectors.K_drift
+    for group in range(len(vectors.up)):
         drift, count = 0.0, 0
         for at in range(len(a)):
             if groups[at] == group:
@@ -85,18 +107,17 @@ def _extrapolate(K: Reals, g: Reals, state: Floats, groups: Any, n_groups: int, 
 
 
 @inner
-def _mark(state: Floats, penalties: Reals, group: int, at: int, huge: float) -> None:
-    penalties[0, group, at] = 0 if state[0, at] < state[2, at] else -huge
-    penalties[1, group, at] = 0 if state[0, at] > state[1, at] else -huge
+def _set_penalties(variables: _Variables, vectors: _Vectors, at: int, huge: float) -> None:
+    a, group = variables.a[at], variables.groups[at]
+    vectors.up[group, at] = 0 if a < variables.hi[at] else -huge
+    vectors.down[group, at] = 0 if a > variables.lo[at] else -huge
 
 
 @inner
-def _iterate(
-    K: Reals, work: Reals, penalties: Reals, state: Floats, groups: Any, target: float, reduction: float, limit: int
-) -> int:
-    g, diagonal, a, lo, hi = work[0], work[1], state[0], state[1], state[2]
+def _iterate(K: Reals, variables: _Variables, vectors: _Vectors, target: float, reduction: float, limit: int) -> int:
+    g, diagonal, a, lo, hi = vectors.g, vectors.diagonal, variables.a, variables.lo, variables.hi
     huge, epsilon = (1e30, 1.2e-7) if K.itemsize == 4 else (1e300, 2.3e-16)
-    n_groups, window = penalties.shape[1], 2 * len(a) + 16
+    n_groups, window = len(vectors.up), 2 * len(a) + 16
     i = j = steps = until = as_int(0)
     step = 0.0
     while steps < limit:
@@ -104,13 +125,13 @@ def _iterate(
             if steps:
                 _add_row(g, K[i], step)
                 _add_row(g, K[j], -step)
-                _extrapolate(K, g, state, groups, n_groups, work[2])
+                _extrapolate(K, variables, vectors)
             step, until = 0.0, steps + window
             for at in range(len(a)):
-                _mark(state, penalties, groups[at], at, huge)
+                _set_penalties(variables, vectors, at, huge)
         rise, fall, gap, chosen = K[i], K[j], 0.0, 0
         for group in range(n_groups):
-            up, down = penalties[0, group], penalties[1, group]
+            up, down = vectors.up[group], vectors.down[group]
             low, high = _advance(g, rise, fall, 0.0 if group else step, up, down, huge)
             if up[low] == 0 and down[high] == 0 and g[high] - g[low] > gap:
                 i, j, gap, chosen = low, high, np.float64(g[high]) - g[low], group
@@ -119,8 +140,8 @@ def _iterate(
         if gap <= target:
             break
         flattest = epsilon * abs(diagonal[i]) + (1e-20 if K.itemsize == 4 else 1e-200)
-        partner = _partner(g, K[i], diagonal, penalties[1, chosen], i, flattest)
-        if penalties[1, chosen, partner] == 0 and g[partner] > g[i]:
+        partner = _partner(g, K[i], diagonal, vectors.down[chosen], i, flattest)
+        if vectors.down[chosen, partner] == 0 and g[partner] > g[i]:
             j = partner
         curvature = max(flattest, np.float64(diagonal[i]) + diagonal[j] - 2 * K[i, j])
         above, below = hi[i] - a[i], a[j] - lo[j]
@@ -128,8 +149,8 @@ def _iterate(
         # A variable within rounding of its bound is put on it, or a speck of it would stay a support vector.
         a[i] = hi[i] if step >= above * (1 - 1e-13) else a[i] + step
         a[j] = lo[j] if step >= below * (1 - 1e-13) else a[j] - step
-        _mark(state, penalties, chosen, i, huge)
-        _mark(state, penalties, chosen, j, huge)
+        _set_penalties(variables, vectors, i, huge)
+        _set_penalties(variables, vectors, j, huge)
         steps += 1
     return steps
 
@@ -150,21 +171,23 @@ def solve_block(
 ) -> tuple[Indices, Floats, int]:
     """Step until the block's gap is `target` or has fallen by `reduction`. Gives who moved in `a`, and how far."""
     count, width, n_groups = len(block), K.shape[1], len(ends)
-    work = aligned(np.zeros((3 + 2 * n_groups) * width + 16, K.dtype)).reshape(3 + 2 * n_groups, width)
-    penalties = work[3:].reshape(2, n_groups, width)
-    penalties[:] = -1e30 if K.itemsize == 4 else -1e300
-    state, block_groups = np.empty((5, count)), np.empty(count, np.int8)
+    room = aligned(np.zeros((3 + 2 * n_groups) * width + 16, K.dtype)).reshape(3 + 2 * n_groups, width)
+    room[3:] = -1e30 if K.itemsize == 4 else -1e300
+    vectors = _Vectors(room[0], room[1], room[2], room[3 : 3 + n_groups], room[3 + n_groups :])
+    own = _Variables(
+        np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.int8), np.empty(count), np.empty(count)
+    )
     for at in range(count):
         variable = block[at]
-        group = block_groups[at] = groups[variable]
+        own.a[at] = own.anchor[at] = a[variable]
+        own.lo[at], own.hi[at], own.groups[at] = lo[variable], hi[variable], groups[variable]
         # Only differences within a group matter, and they keep their digits best near zero.
-        work[0, at], work[1, at] = g[variable] - ends[group, LEVEL], K[at, at]
-        state[0, at], state[1, at], state[2, at], state[3, at] = a[variable], lo[variable], hi[variable], a[variable]
-    steps = _iterate(K, work, penalties, state, block_groups, target, reduction, limit)
+        vectors.g[at], vectors.diagonal[at] = g[variable] - ends[groups[variable], LEVEL], K[at, at]
+    steps = _iterate(K, own, vectors, target, reduction, limit)
     moved, deltas, changes = np.empty(count, np.intp), np.empty(count), 0
     for at in range(count):
-        if state[0, at] != a[block[at]]:
-            moved[changes], deltas[changes] = block[at], state[0, at] - a[block[at]]
-            a[block[at]] = state[0, at]
+        if own.a[at] != a[block[at]]:
+            moved[changes], deltas[changes] = block[at], own.a[at] - a[block[at]]
+            a[block[at]] = own.a[at]
             changes += 1
     return moved[:changes], deltas[:changes], steps

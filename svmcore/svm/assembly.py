@@ -1,23 +1,23 @@
 """The solved problems of one fit, put together as a `Machine` on the user's own rows."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
-from svmcore.params import Params
-from svmcore.prediction.fitted import Certificate, Machine, linear_weights
+from svmcore.params import Params, StopReason
+from svmcore.prediction import Certificate
+from svmcore.prediction.fitted import Machine, linear_weights
 from svmcore.solver.gram import Gram
 from svmcore.solver.linear import LinearGram
 from svmcore.solver.problem import CONVERGED, MAX_ITER, MAX_TIME, ROUNDING
 from svmcore.svm.distinct import Distinct
 from svmcore.svm.pairs import Solved
 
-_STOPS = {
-    MAX_TIME: "max_time ran out; raise it",
-    MAX_ITER: "its budget of steps ran out; raise max_iter",
-    ROUNDING: "rounding errors in float64 exceed the tolerance; raise tol",
+# Where pairs stop for different reasons, the first of these is given: it is the one that a caller can act on.
+_STOP_REASONS: dict[int, StopReason] = {MAX_TIME: "max_time", MAX_ITER: "max_iter", ROUNDING: "rounding"}
+_REMEDIES = {
+    "max_time": "max_time ran out; raise it",
+    "max_iter": "its budget of steps ran out; raise max_iter",
+    "rounding": "rounding errors in float64 exceed the tolerance; raise tol",
 }
 
 
@@ -44,6 +44,16 @@ def assemble(params: Params, X: Matrix, weight: Floats, distinct: Distinct, gram
         sum(figures["dual"].tolist()),
         max(figures["kkt_gap"].tolist()),
     )
+    reasons = [reason for outcome, reason in _STOP_REASONS.items() if outcome in short["outcome"]] if len(short) else []
+    certificate = Certificate(
+        not len(short),
+        kkt_gap,
+        primal,
+        dual,
+        max(0.0, primal - dual),
+        sum(steps),
+        reasons[0] if reasons else "converged",
+    )
     return Machine(
         type=params.type,
         kernel=params.kernel,
@@ -55,18 +65,17 @@ def assemble(params: Params, X: Matrix, weight: Floats, distinct: Distinct, gram
         at_bound=(fill >= 1).any(axis=0),
         margin=figures["margin"].copy(),
         class_weight=params.class_weight,
-        certificate=Certificate(not len(short), kkt_gap, primal, dual, max(0.0, primal - dual), sum(steps)),
-        warnings=_warnings(params, short, len(support)),
+        certificate=certificate,
+        warnings=_warnings(params, certificate, len(support)),
         steps=steps,
         tube=float(figures["tube"][0]),
         device=params.device,
     )
 
 
-def _warnings(params: Params, short: NDArray[Any], support_vectors: int) -> tuple[str, ...]:
-    if len(short):
-        worst = short[short["kkt_gap"].argmax()]
-        gap, reason = f"KKT gap {worst['kkt_gap']:.3g}, tol={params.tol:g}", _STOPS[worst["outcome"]]
+def _warnings(params: Params, certificate: Certificate, support_vectors: int) -> tuple[str, ...]:
+    if reason := _REMEDIES.get(certificate.stop_reason or ""):
+        gap = f"KKT gap {certificate.kkt_gap:.3g}, tol={params.tol:g}"
         easier = "raise nu" if params.type in ("nu_svc", "one_class") else "lower C"
         return (f"the fit did not converge ({gap}): {reason}, scale the features or {easier}",)
     if params.type == "svr" and not support_vectors:

@@ -11,7 +11,7 @@ import numpy as np
 from svmcore.arrays import Floats
 from svmcore.kernels.jit import compiled
 from svmcore.params import Params
-from svmcore.solver.problem import CONVERGED, Audit, Problem
+from svmcore.solver.problem import CONVERGED, Audit, DualProblem
 
 SVC, HARD_MARGIN, NU_SVC, ONE_CLASS, SVR, NU_SVR = range(6)
 # What is known of one solved problem, in the units of its model. `tube` is the half-width of a regression's tube.
@@ -36,7 +36,7 @@ class Formulation(NamedTuple):
 
 
 @compiled
-def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> Problem:
+def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> DualProblem:
     kind, C, nu, epsilon = formulation
     size, regression = len(weights), kind >= SVR
     count = size * (1 + regression)
@@ -63,7 +63,7 @@ def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> Pro
         # A fold may fall just short of a nu that all the rows can meet.
         half = min(nu * total / (4 if regression else 2), positive, total - positive)
         sums[0], sums[1] = (1.0, -1.0) if kind == HARD_MARGIN else (half, -half)
-    return Problem(p, lo, hi, rows, groups, sums, kind in (HARD_MARGIN, NU_SVC, ONE_CLASS))
+    return DualProblem(p, lo, hi, rows, groups, sums, kind in (HARD_MARGIN, NU_SVC, ONE_CLASS))
 
 
 @compiled
@@ -77,7 +77,7 @@ def _offset(targets: Floats) -> float:
 
 @compiled
 def interpret(
-    formulation: Formulation, targets: Floats, problem: Problem, a: Floats, audit: Audit, figures: Any
+    formulation: Formulation, targets: Floats, problem: DualProblem, a: Floats, audit: Audit, figures: Any
 ) -> Floats:
     """Fill in `figures`, and give each row's coefficient and, under it, that as a signed share of its bound."""
     kind = formulation.kind

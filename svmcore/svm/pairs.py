@@ -12,20 +12,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore import resources, threads
+from svmcore import threads
 from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.kernels.matrices import in_tasks
 from svmcore.params import Params
 from svmcore.prediction.multiclass import pairs_of
-from svmcore.solver.audit import solve
-from svmcore.solver.cache import WORTH_CACHING, CachedGram
+from svmcore.solver.cache import CachedGram
 from svmcore.solver.gram import Gram, TiledGram
 from svmcore.solver.problem import MAX_TIME, UNFINISHED
+from svmcore.solver.solve import solve
+from svmcore.svm import strategy
 from svmcore.svm.formulations import FIGURES, Formulation, formulate, interpret
-from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS, last_guess, members_of, solve_small
+from svmcore.svm.small_pairs import SMALL_PAIR, pair_rows, solve_small, warm_start
 
-CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
 _ONE_MATRIX, _BAND = 2500, 400  # rows
 
 
@@ -50,7 +50,7 @@ class Pairs:
 
     def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> Solved:
         solved = Solved(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
-        if not 0 <= params.max_iter < SMALL_STEPS and self._mean_pair <= SMALL_PAIR:
+        if strategy.solves_small(params, self._mean_pair):
             self._solve_small(params, weights, solved, control)
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
         self._last = solved.table
@@ -102,40 +102,40 @@ class Pairs:
     def _solve_large(
         self, params: Params, weights: Floats, solved: Solved, outcome: int, keep: bool, control: Control
     ) -> None:
-        """Solve the pairs that stand at `outcome`: side by side if there are enough, or else each on every thread."""
+        """Solve the pairs that stand at `outcome`."""
         left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
         if not left:
             return
-        abreast = min(control.n_jobs, self.gram.most_abreast, len(left)) if len(left) >= max(4, control.n_jobs) else 1
-        budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
-        budget *= control.memory_share / (len(self.classes) if keep else abreast)
+        parallel = strategy.parallel_pairs(self.gram, len(left), control)
+        budget = strategy.cache_bytes(params, control) / (len(self.classes) if keep else parallel)
         control = control.part(None, 0, 1)
 
         def work(turn: int) -> None:
-            time = control.remaining() / math.ceil((len(left) - turn) / abreast)
-            part = control.part(None, turn / len(left), (turn + 1) / len(left), time, control.n_jobs // abreast)
+            time = control.remaining() / math.ceil((len(left) - turn) / parallel)
+            part = control.part(None, turn / len(left), (turn + 1) / len(left), time, control.n_jobs // parallel)
             self._solve_one(left[turn], params, weights, solved, budget, keep, part)
             part.report(1.0)
 
-        threads.run(work, len(left), abreast, control.abort)
+        threads.run(work, len(left), parallel, control.abort)
 
     def _solve_one(
         self, pair: int, params: Params, weights: Floats, solved: Solved, budget: float, keep: bool, control: Control
     ) -> None:
         formulation, figures, (first, second) = Formulation.of(params), solved.figures[pair], self.classes[pair]
-        rows, lines, targets = members_of(self._starts, self._targets, weights, first, second, figures)
+        rows, lines, targets = pair_rows(self._starts, self._targets, weights, first, second, figures)
         if not len(rows):
             return
         problem = formulate(formulation, targets, weights[rows])
         gram = self._gram_of(pair, rows, budget, keep)
-        guess = last_guess(problem, self._last, rows, lines)
-        solution = solve(problem, gram, float(params.tol), control, guess, int(params.max_iter), params.shrinking)
+        guess = warm_start(problem, self._last, rows, lines)
+        chosen = strategy.choose_strategy(problem, gram, guess, params)
+        solution = solve(problem, gram, chosen, float(params.tol), control, guess, int(params.max_iter))
         solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)
         figures["steps"], figures["outcome"] = figures["steps"] + solution.steps, solution.outcome
 
     def _gram_of(self, pair: int, rows: Indices, budget: float, keep: bool) -> Gram:
         gram, starts = self.gram, self._starts.tolist()
-        if type(gram) is not TiledGram or gram.cost < WORTH_CACHING or len(rows) <= gram.block_size:
+        if not isinstance(gram, TiledGram) or not strategy.caches_rows(gram, len(rows)):
             return gram.subset(rows)
         everyone = np.concatenate([np.arange(starts[c], starts[c + 1]) for c in np.unique(self.classes[pair])])
         if not keep or 2 * len(rows) < len(everyone):

@@ -10,8 +10,8 @@ import numpy as np
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled
 from svmcore.kernels.simd import aligned, lanes
-from svmcore.solver.problem import CONVERGED, UNFINISHED, Problem, examine, feasible
-from svmcore.solver.selection import survey
+from svmcore.solver.problem import CONVERGED, UNFINISHED, DualProblem, audit_point, make_feasible
+from svmcore.solver.selection import gradient_range
 from svmcore.solver.smo import solve_block
 from svmcore.svm.formulations import Formulation, formulate, interpret
 
@@ -20,7 +20,7 @@ SMALL_STEPS = 250_000  # the most that a pair takes here
 
 
 @compiled
-def members_of(
+def pair_rows(
     starts: Indices, targets: Floats, weights: Floats, first: int, second: int, figures: Any
 ) -> tuple[Indices, Indices, Floats]:
     """A pair's rows of positive weight, their lines and their targets. If a class has none, the other wins outright."""
@@ -40,7 +40,7 @@ def members_of(
 
 
 @compiled
-def last_guess(problem: Problem, last: Floats, rows: Indices, lines: Indices) -> Floats:
+def warm_start(problem: DualProblem, last: Floats, rows: Indices, lines: Indices) -> Floats:
     """The last solution, with each coefficient at the same share of its new bound."""
     a = np.empty(len(problem.rows))
     for at in range(len(a)):
@@ -65,7 +65,7 @@ def solve_small(
 ) -> None:
     """Each pair as one block of `whole`, where a row lies at its `places`. One that is slow to converge is left."""
     for pair in range(len(classes)):
-        rows, lines, targets = members_of(
+        rows, lines, targets = pair_rows(
             starts, all_targets, weights, classes[pair, 0], classes[pair, 1], figures[pair]
         )
         if not 0 < len(rows) <= 2 * SMALL_PAIR:
@@ -74,8 +74,8 @@ def solve_small(
         for at in range(len(rows)):
             own_weights[at], own_diagonal[at] = weights[rows[at]], diagonal[rows[at]]
         problem = formulate(formulation, targets, own_weights)
-        a = last_guess(problem, last, rows, lines)
-        feasible(problem, a)
+        a = warm_start(problem, last, rows, lines)
+        make_feasible(problem, a)
         count, size = len(a), lanes(whole)
         width = (count + size - 1) // size * size
         K, block = aligned(np.zeros(count * width + 16)).reshape(count, width), np.arange(count)
@@ -92,11 +92,11 @@ def solve_small(
             for i in range(count):
                 for j in range(len(rows) if a[i] else 0):
                     Ka[j] += a[i] * K[i, j]
-            audit = examine(problem, a, Ka, own_diagonal, tol)
+            audit = audit_point(problem, a, Ka, own_diagonal, tol)
             if audit.outcome != UNFINISHED:
                 break
             variables = (a, audit.g, problem.lo, problem.hi, problem.groups)
-            ends = survey(*variables, len(problem.sums))
+            ends = gradient_range(*variables, len(problem.sums))
             steps += solve_block(
                 K, block, *variables, ends, 0.9 * tol * audit.unit, 1e-6, min(1000 + 50 * count, SMALL_STEPS // 5)
             )[2]

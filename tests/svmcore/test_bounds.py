@@ -23,7 +23,7 @@ def test_max_time_gives_a_model_that_says_so(classes):
     warm_up()
     with pytest.warns(FitWarning, match="max_time ran out"):
         model = SVC(C=1e5, max_time=1.5).fit(*noisy(20_000, classes=classes))
-    assert not model.converged_ and model.kkt_gap_ > 1e-3
+    assert not model.converged_ and model.kkt_gap_ > 1e-3 and model.stop_reason_ == "max_time"
     assert (model.n_iter_ > 0).all(), "every pair of classes has a share of the time"
 
 
@@ -41,6 +41,7 @@ def test_a_large_fit_that_is_cut_off_still_predicts_well():
     with pytest.warns(FitWarning, match="budget of steps ran out"):
         model = SVC(max_iter=12_000).fit(X, y)
     assert model.score(X[:5000], y[:5000]) > 0.72  # the best possible is 0.75
+    assert model.stop_reason_ == "max_iter"
 
 
 @pytest.mark.parametrize("classes", [2, 5])

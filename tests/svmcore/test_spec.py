@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 from typing import get_args
 
 import pytest
@@ -52,3 +54,8 @@ def test_a_bad_option_is_named(options, message):
 
 def test_every_metric_is_a_scikit_learn_scorer():
     assert {*get_args(ClassMetric), *get_args(RegressionMetric)} <= set(get_scorer_names())
+
+
+def test_options_and_reports_are_read_without_loading_numba():
+    script = "import sys, svmcore.report, svmcore.spec as s; s.TrainSpec(kernel='rbf + linear'); print(*sys.modules)"
+    assert "numba" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -9,7 +9,8 @@ descent need only look at those. It is also a sound model to fall back on, which
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,30 @@ from svmcore.solver.problem import (
     ROUNDING,
     UNFINISHED,
     Audit,
-    Problem,
-    examine,
-    feasible,
+    DualProblem,
+    audit_point,
+    make_feasible,
     vertex,
 )
 
-_STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
 _STALLS = 4  # audits in a row that may show no gain
-_SAMPLE_FROM, _SAMPLE_STRIDE, _SAMPLE_TOL = 10_000, 8, 0.05
+SAMPLE_STRIDE, _SAMPLE_TOL = 8, 0.05
 _ROUGH = 0.5  # a gap above which the sample's model is the better one
-_BOUNDED = 0.6  # the share of the sample's support vectors at a bound, from which far rows are settled
+_BOUNDED = 0.6  # the share of the sample's support vectors at a bound, from which far rows are shrunk away
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """How to go about one problem. It changes the time that a solve takes, and never what counts as solved.
+
+    `start` moves a point near the solution, given the tolerance, and may leave it infeasible. With `samples`, the
+    solve begins on every eighth row, and that one on every eighth of those, this many times over.
+    """
+
+    dtype: Any = np.float64
+    start: Callable[[DualProblem, Any, Floats, float, Control], None] | None = None
+    samples: int = 0
+    shrinking: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,44 +67,45 @@ def step_budget(variables: int) -> int:
 
 
 def solve(
-    problem: Problem,
+    problem: DualProblem,
     gram: Gram,
+    strategy: Strategy,
     tol: float,
     control: Control,
     guess: Floats | None = None,
     max_steps: int = -1,
-    shrinking: bool = True,
 ) -> Solution:
     """Minimise `problem` until its KKT gap is within `tol`, or say what stopped it."""
     budget = step_budget(len(problem.p)) if max_steps < 0 else max_steps
-    ledger, dtype, steps = _Ledger(problem, gram, control), _precision(problem, gram), 0
+    auditor, dtype, steps = _Auditor(problem, gram, control), strategy.dtype, 0
     a = np.zeros(len(problem.p)) if guess is None else guess.copy()
-    feasible(problem, a)
+    make_feasible(problem, a)
     active, fallback = np.arange(len(a)), None
-    if budget >= _STEPS_FOR_A_START and gram.improve(problem, a, control):
-        feasible(problem, a)
-    elif len(gram.index) >= _SAMPLE_FROM and not problem.sums.any() and not a.any():
-        steps = _solve_sample(problem, gram, a, max(tol, _SAMPLE_TOL), budget, control.part(None, 0, 0.05))
+    if strategy.start is not None:
+        strategy.start(problem, gram, a, tol, control)
+        make_feasible(problem, a)
+    elif strategy.samples:
+        steps = _solve_sample(problem, gram, strategy, a, max(tol, _SAMPLE_TOL), budget, control.part(None, 0, 0.05))
         fallback = a.copy()
     began = time.monotonic()
-    g = ledger.estimate(a, active, dtype)
-    # Settling commits to an audit of eight times the sample's support vectors, and in float64.
-    in_time = control.remaining() > 5 * _SAMPLE_STRIDE * (time.monotonic() - began)
-    if fallback is not None and shrinking and in_time and _mostly_bounded(problem, a):
-        active = _settle_far_rows(problem, a, g)
-        g = ledger.estimate(a, active, dtype)
+    g = auditor.estimate(a, active, dtype)
+    # Shrinking by the sample commits to an audit of eight times the sample's support vectors, and in float64.
+    in_time = control.remaining() > 5 * SAMPLE_STRIDE * (time.monotonic() - began)
+    if fallback is not None and strategy.shrinking and in_time and _mostly_bounded(problem, a):
+        active = _shrink_far_rows(problem, a, g)
+        g = auditor.estimate(a, active, dtype)
 
     stalls, done, allowance = 0, 0.05, 100_000 + 100 * len(a)
     best_gap = best_objective = math.inf
     while True:
-        descent = Descent(problem, gram, a, active, g, dtype, shrinking)
+        descent = Descent(problem, gram, a, active, g, dtype, strategy.shrinking)
         # A little under `tol`, so that float32's errors seldom cost another audit.
         descent.run(0.9 * tol, min(allowance, budget - steps), control.part(None, done, 0.8 + 0.2 * done))
         steps, done, allowance = steps + descent.steps, 0.8 + 0.2 * done, 2 * allowance
         stop = MAX_TIME if descent.timed_out else MAX_ITER if steps >= budget else None
         if stop and fallback is not None and not descent.gap < _ROUGH:
             a = fallback
-        audit = ledger.audit(a, tol)
+        audit = auditor.audit(a, tol)
         gained = audit.gap < 0.9 * best_gap or audit.objective < best_objective - 1e-12 * abs(audit.objective)
         stalls = 0 if gained else stalls + 1
         if audit.outcome != UNFINISHED:
@@ -105,10 +120,10 @@ def solve(
         best_gap, best_objective = min(best_gap, audit.gap), min(best_objective, audit.objective)
 
 
-class _Ledger:
+class _Auditor:
     """Ka in float64, as it stood at the last audit."""
 
-    def __init__(self, problem: Problem, gram: Gram, control: Control) -> None:
+    def __init__(self, problem: DualProblem, gram: Gram, control: Control) -> None:
         self._problem, self._gram, self._control = problem, gram, control
         self._audited, self._Ka = np.zeros(len(gram.index)), np.zeros(len(gram.index))
 
@@ -123,7 +138,7 @@ class _Ledger:
     def audit(self, a: Floats, tol: float) -> Audit:
         self._Ka = self._Ka_at(a, np.arange(len(self._Ka)), np.float64)
         self._audited = totals(self._problem.rows, a, len(self._Ka))
-        return examine(self._problem, a, self._Ka, self._gram.diagonal, tol)
+        return audit_point(self._problem, a, self._Ka, self._gram.diagonal, tol)
 
     def _Ka_at(self, a: Floats, rows: Indices, dtype: Any) -> Floats:
         change = totals(self._problem.rows, a, len(self._Ka)) - self._audited
@@ -133,31 +148,27 @@ class _Ledger:
         )
 
 
-def _solve_sample(problem: Problem, gram: Gram, a: Floats, tol: float, budget: int, control: Control) -> int:
+def _solve_sample(
+    problem: DualProblem, gram: Gram, strategy: Strategy, a: Floats, tol: float, budget: int, control: Control
+) -> int:
     """Put the solution for every eighth row in `a`. With zeros for the other rows, it is feasible for them all."""
-    chosen = (problem.rows % _SAMPLE_STRIDE == 0).nonzero()[0]
-    sample = problem.take(chosen)._replace(rows=problem.rows[chosen] // _SAMPLE_STRIDE)
+    chosen = (problem.rows % SAMPLE_STRIDE == 0).nonzero()[0]
+    sample = problem.take(chosen)._replace(rows=problem.rows[chosen] // SAMPLE_STRIDE)
     part = control.part(None, 0, 1, 0.7 * control.remaining())
-    solution = solve(sample, gram.subset(np.arange(0, len(gram.index), _SAMPLE_STRIDE)), tol, part, None, budget)
+    rows = np.arange(0, len(gram.index), SAMPLE_STRIDE)
+    solution = solve(
+        sample, gram.subset(rows), replace(strategy, samples=strategy.samples - 1), tol, part, None, budget
+    )
     a[chosen] = solution.a
     return solution.steps
 
 
-def _mostly_bounded(problem: Problem, a: Floats) -> bool:
+def _mostly_bounded(problem: DualProblem, a: Floats) -> bool:
     return bool(np.count_nonzero(np.abs(a) == problem.hi - problem.lo) > _BOUNDED * np.count_nonzero(a))
 
 
-def _settle_far_rows(problem: Problem, a: Floats, g: Floats) -> Indices:
+def _shrink_far_rows(problem: DualProblem, a: Floats, g: Floats) -> Indices:
     """Put each variable at the bound that the sample's gradient points to, and give those where that is in doubt."""
     a[:], levels = vertex(problem, g)
     nearest = np.abs(g - levels[0]).argsort()
     return np.sort(nearest[: max(2048, np.count_nonzero(a))])
-
-
-def _precision(problem: Problem, gram: Gram) -> Any:
-    """Float32, unless the problem is too small to gain from it or its values could swamp a gradient of order 1."""
-    if len(gram.index) <= 128:
-        return np.float64
-    reach, largest = float((problem.hi - problem.lo).max()), float(np.abs(gram.diagonal).max())
-    sane = 1e-6 < largest < 1e6 and 1e-12 < reach < 1e6 / largest and np.abs(problem.p).max() < 1e8
-    return np.float32 if sane else np.float64

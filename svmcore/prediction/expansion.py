@@ -1,20 +1,78 @@
-"""A machine as JSON and named arrays, and back. Compiled code checks no bounds, so what comes back is checked whole."""
+"""What a fit leaves: f(x) = sum a K(., x) + b as plain arrays in scikit-learn's layout, and its stored form."""
 
 import math
-from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.arrays import Matrix, is_dense, plain
+from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
 from svmcore.errors import InputError, ModelFileError
-from svmcore.kernels import parse_kernel
-from svmcore.params import CLASSIFIERS, SvmType
-from svmcore.prediction.fitted import Certificate, Machine
+from svmcore.kernels import Kernel, parse_kernel
+from svmcore.params import CLASSIFIERS, StopReason, SvmType
 
 MAX_FEATURES = 2**28
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The float64 audit of a fit: the worst KKT gap of its pairs of classes, and the sums of their objectives.
+
+    No model has a primal objective under `dual`, and this one has `primal`, so it is within `duality_gap` of the best.
+    `stop_reason` is None only in a model from a format 1 file.
+    """
+
+    converged: bool
+    kkt_gap: float
+    primal: float
+    dual: float
+    duality_gap: float
+    steps: int
+    stop_reason: StopReason | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """`kernel` is None where rows are given as kernel values against the training rows.
+
+    `platt` has A and B for each pair: P(first class) = 1 / (1 + exp(A s + B)), where s favours the first class.
+    `steps` (for each pair), a regression's `tube` (its half-width) and the `device` that scores large batches are
+    known from the fit, and are not saved.
+    """
+
+    type: SvmType
+    kernel: Kernel | None
+    vectors: Matrix
+    support: Indices
+    n_support: Indices
+    dual_coef: Floats
+    intercept: Floats
+    at_bound: NDArray[np.bool_]
+    margin: Floats
+    platt: Floats | None = None
+    class_weight: tuple[float, ...] | None = None
+    label_rule: Literal["top_score", "votes"] = "top_score"
+    certificate: Certificate | None = None
+    warnings: tuple[str, ...] = ()
+    steps: tuple[int, ...] = ()
+    tube: float = 0.0
+    device: str = "cpu"
+
+    @cached_property
+    def n_features(self) -> int:
+        return int(self.vectors.shape[1])
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """As JSON and named arrays."""
+        return _take_apart(self)
+
+    @classmethod
+    def from_parts(cls, meta: Any, arrays: dict[str, NDArray[Any]]) -> Self:
+        """The inverse of `to_parts`. Compiled code checks no bounds, so the parts are checked whole."""
+        return cls(**_checked_fields(meta, arrays))
 
 
 class _Meta(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,14 +85,15 @@ class _Meta(msgspec.Struct, forbid_unknown_fields=True):
     warnings: tuple[str, ...]
 
 
-def take_apart(machine: Machine) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def _take_apart(machine: Expansion) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     if machine.kernel is None:
         raise InputError("a precomputed or callable kernel cannot be saved in a model file: use a kernel expression")
     certificate = None
     if machine.certificate is not None:
         # JSON has no infinity, which is the primal objective of a hard margin that was stopped short.
         certificate = {
-            name: value if math.isfinite(value) else str(value) for name, value in asdict(machine.certificate).items()
+            name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in asdict(machine.certificate).items()
         }
     meta = {
         "type": machine.type,
@@ -58,7 +117,7 @@ def take_apart(machine: Machine) -> tuple[dict[str, Any], dict[str, NDArray[Any]
     return meta, arrays | {"indptr": indptr, "indices": indices, "values": plain(vectors.data)}
 
 
-def put_together(stored: Any, arrays: dict[str, NDArray[Any]]) -> Machine:
+def _checked_fields(stored: Any, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
     try:
         meta = msgspec.convert(stored, _Meta, strict=False)
         kernel = parse_kernel(meta.kernel)
@@ -94,22 +153,22 @@ def put_together(stored: Any, arrays: dict[str, NDArray[Any]]) -> Machine:
         indices = take("indices", np.int32, None)
         parts = take("values", np.float64, len(indices)), indices, take("indptr", np.int64, count + 1)
         vectors = _sparse_vectors(*parts, meta.n_features)
-    return Machine(
-        type=meta.type,
-        kernel=kernel,
-        vectors=vectors,
-        support=support,
-        n_support=n_support,
-        dual_coef=take("dual_coef", np.float64, max(1, groups - 1), count),
-        intercept=take("intercept", np.float64, pairs),
-        at_bound=take("at_bound", np.bool_, count),
-        margin=take("margin", np.float64, pairs, finite=False),
-        platt=take("platt", np.float64, pairs, 2) if "platt" in arrays else None,
-        class_weight=meta.class_weight,
-        label_rule=meta.label_rule,
-        certificate=meta.certificate,
-        warnings=meta.warnings,
-    )
+    return {
+        "type": meta.type,
+        "kernel": kernel,
+        "vectors": vectors,
+        "support": support,
+        "n_support": n_support,
+        "dual_coef": take("dual_coef", np.float64, max(1, groups - 1), count),
+        "intercept": take("intercept", np.float64, pairs),
+        "at_bound": take("at_bound", np.bool_, count),
+        "margin": take("margin", np.float64, pairs, finite=False),
+        "platt": take("platt", np.float64, pairs, 2) if "platt" in arrays else None,
+        "class_weight": meta.class_weight,
+        "label_rule": meta.label_rule,
+        "certificate": meta.certificate,
+        "warnings": meta.warnings,
+    }
 
 
 def _sparse_vectors(values: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], width: int) -> Matrix:

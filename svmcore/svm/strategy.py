@@ -1,0 +1,92 @@
+"""Every choice of how a fit is solved, each from properties of the problem and never from the clock."""
+
+from typing import Any
+
+import numpy as np
+
+from svmcore import cuda, resources
+from svmcore.arrays import Floats, Matrix
+from svmcore.control import Control
+from svmcore.errors import InputError
+from svmcore.params import Params
+from svmcore.solver.gram import Gram, StoredGram, TiledGram
+from svmcore.solver.linear import LinearGram, coordinate_start, newton_start
+from svmcore.solver.problem import DualProblem
+from svmcore.solver.solve import SAMPLE_STRIDE, Strategy
+from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS
+
+CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
+_WORTH_CACHING = 100  # the cost of a kernel value, in dense columns, from which reading it beats computing it
+_SAMPLE_FROM = 10_000  # rows
+_STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
+_ROWS_FOR_A_START = 1500
+_NEWTON_WIDTH = 400  # columns
+_STIFF = 1e4  # C |x|^2
+
+
+def choose_gram(X: Matrix, params: Params) -> Gram:
+    """Where kernel values come from."""
+    kernel = params.kernel
+    if params.device == "cuda":
+        cuda.require()
+    if kernel is None:
+        if params.device != "cpu":
+            raise InputError('device="cuda" cannot run a precomputed or callable kernel: use device="cpu"')
+        return StoredGram(X)
+    # Moving the origin changes nothing but a linear model's intercept, except that one-class measures from the origin.
+    if kernel.is_linear:
+        return LinearGram(X, kernel, centred=params.type != "one_class")
+    if params.device == "cuda":
+        from svmcore.cuda.gram import CudaGram
+
+        return CudaGram(X, kernel)
+    return TiledGram(X, kernel, centred=kernel.is_shift_invariant)
+
+
+def solves_small(params: Params, mean_pair: float) -> bool:
+    """Whether pairs of classes with this many rows on average go first to `small_pairs.py`."""
+    return mean_pair <= SMALL_PAIR and not 0 <= params.max_iter < SMALL_STEPS
+
+
+def parallel_pairs(gram: Gram, pairs: int, control: Control) -> int:
+    """How many pairs are solved side by side. With too few to keep the threads busy, each gets all the threads."""
+    return min(control.n_jobs, gram.max_parallel, pairs) if pairs >= max(4, control.n_jobs) else 1
+
+
+def cache_bytes(params: Params, control: Control) -> float:
+    budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
+    return budget * control.memory_share
+
+
+def caches_rows(gram: Gram, rows: int) -> bool:
+    return type(gram) is TiledGram and gram.cost >= _WORTH_CACHING and rows > gram.block_size
+
+
+def choose_strategy(problem: DualProblem, gram: Gram, guess: Floats, params: Params) -> Strategy:
+    """The precision and the start for one pair's problem."""
+    start = None
+    if isinstance(gram, LinearGram) and not 0 <= params.max_iter < _STEPS_FOR_A_START:
+        start = _linear_start(problem, gram)
+    samples = 0
+    if start is None and not problem.sums.any() and not guess.any():
+        while len(gram.index) >= _SAMPLE_FROM * SAMPLE_STRIDE**samples:
+            samples += 1
+    return Strategy(_precision(problem, gram), start, samples, params.shrinking)
+
+
+def _linear_start(problem: DualProblem, gram: LinearGram) -> Any:
+    count, width = len(problem.p), gram.width
+    # SMO crawls where C |x|^2 is large, as on unscaled data. Newton's method does not mind the scale.
+    stiff = float((problem.hi - problem.lo).max() * gram.diagonal.max()) > _STIFF
+    if problem.relative or (count < _ROWS_FOR_A_START and not stiff):
+        return None
+    return coordinate_start if width > _NEWTON_WIDTH or (10 * width > count and not stiff) else newton_start
+
+
+def _precision(problem: DualProblem, gram: Gram) -> Any:
+    """Float32, unless the problem is too small to gain from it or its values could swamp a gradient of order 1."""
+    if len(gram.index) <= 128:
+        return np.float64
+    reach, largest = float((problem.hi - problem.lo).max()), float(np.abs(gram.diagonal).max())
+    sane = 1e-6 < largest < 1e6 and 1e-12 < reach < 1e6 / largest and np.abs(problem.p).max() < 1e8
+    return np.float32 if sane else np.float64
