@@ -14,6 +14,7 @@ from svmcore.kernels import Kernel
 from svmcore.kernels.algebra import is_number
 
 SvmType = Literal["svc", "nu_svc", "svr", "nu_svr", "one_class"]
+Loss = Literal["hinge", "squared_hinge"]
 StopReason = Literal["converged", "max_time", "max_iter", "rounding"]
 CLASSIFIERS = ("svc", "nu_svc")
 
@@ -26,7 +27,10 @@ def check_number(name: str, value: Any, remedy: str, low: float = 0, high: float
 
 @dataclass(frozen=True)
 class Params:
-    """`kernel` is resolved, or None where the data is a precomputed Gram matrix. `cache_size` is in megabytes."""
+    """`kernel` is resolved, or None where the data is a precomputed Gram matrix. `cache_size` is in megabytes.
+
+    For svr, "hinge" is the epsilon-insensitive loss and "squared_hinge" is its square.
+    """
 
     type: SvmType
     kernel: Kernel | None
@@ -41,6 +45,7 @@ class Params:
     cache_size: float | None = None
     shrinking: bool = True
     device: str = "cpu"
+    loss: Loss = "hinge"
 
     def __post_init__(self) -> None:
         if self.type not in get_args(SvmType):
@@ -58,9 +63,20 @@ class Params:
             check_number("cache_size", self.cache_size, "a positive number of megabytes")
         if self.device not in ("cpu", "cuda"):
             raise InputError(f'device={self.device!r}: use "cpu" or "cuda"')
+        if self.loss not in get_args(Loss):
+            raise InputError(f"loss={self.loss!r}: use {' or '.join(get_args(Loss))}")
+        if self.loss != "hinge" and self.type not in ("svc", "svr"):
+            raise InputError(f"loss={self.loss} is for svc and svr, and type is {self.type}: leave it out")
+        if self.loss != "hinge" and self.device == "cuda":
+            raise InputError(f'device="cuda" cannot run loss={self.loss}: use loss=hinge, or device="cpu"')
         for name in ("probability", "class_weight"):
             if getattr(self, name) and self.type not in CLASSIFIERS:
                 raise InputError(f"{name} is for classifiers, and type is {self.type}: leave it out")
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether slack is squared. The hard margin has no slack, so it is the same under either loss."""
+        return self.loss == "squared_hinge" and math.inf > self.C
 
 
 def check_weights(weight: Any, rows: int) -> Floats:

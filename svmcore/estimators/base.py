@@ -44,10 +44,10 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         control = self._control(progress)
         X, y = self._training_rows(X, y)
         weight = check_weights(sample_weight, _count(X))
-        options = {name: vars(self)[name] for name in ("C", "nu", "epsilon") if name in vars(self)}
+        options = {name: vars(self)[name] for name in ("C", "nu", "epsilon", "loss") if name in vars(self)}
         classes = labels = None
         if self._type in CLASSIFIERS:
-            class_weight = _without_weightless(self.class_weight, y, weight)
+            class_weight = _for_present_classes(self.class_weight, y, weight)
             classes, y = _encode(y, weight)
             labels = classes.tolist()
             options["probability"] = self._calibrates
@@ -265,12 +265,16 @@ def _checked_gram(values: Any) -> Floats:
     return gram
 
 
-def _without_weightless(class_weight: Any, y: NDArray[Any], weight: Floats) -> Any:
-    """A class weight may name a class whose rows all weigh nothing, as in a bagged sample."""
+def _for_present_classes(class_weight: Any, y: NDArray[Any], weight: Floats) -> Any:
+    """`class_weight` without the classes that a fold or a bagged sample lacks.
+
+    As in scikit-learn, a label that is not in `y` counts as a mistake only if some class in `y` is left unnamed.
+    """
     if not isinstance(class_weight, Mapping):
         return class_weight
-    weightless = np.setdiff1d(y, y[weight > 0]).tolist()
-    return {label: value for label, value in class_weight.items() if label not in weightless}
+    seen, present = set(np.unique(y).tolist()), set(np.unique(y[weight > 0]).tolist())
+    absent = (set(class_weight) if present <= set(class_weight) else seen) - present
+    return {label: value for label, value in class_weight.items() if label not in absent}
 
 
 def _encode(y: NDArray[Any], weight: Floats) -> tuple[NDArray[Any], Indices]:

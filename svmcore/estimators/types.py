@@ -2,6 +2,7 @@
 
 Each adds `max_time` (seconds) and `n_jobs` (threads; every core by default), and `fit` takes a `progress` callback.
 `kernel` may also be "laplacian", an expression or a `Kernel`. Without `cache_size`, the cache is a share of memory.
+`SVC` and `SVR` take `loss="squared_hinge"`, which squares each row's slack.
 """
 
 from typing import Any, Self
@@ -117,6 +118,7 @@ class SVC(_Classifier):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        loss: str = "hinge",
         device: str = "cpu",
     ) -> None:
         self._keep(locals())
@@ -173,6 +175,7 @@ class SVR(_Regressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        loss: str = "hinge",
         device: str = "cpu",
     ) -> None:
         self._keep(locals())

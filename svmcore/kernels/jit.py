@@ -17,9 +17,13 @@ as_int = cast(Callable[[Any], int], np.int64)
 
 _INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Numba renews a cached function only when its own file changes, but these files' code is compiled into others.
-_SHARED = ("kernels/*.py", "solver/*.py", "svm/formulations.py", "prediction/multiclass.py", "prediction/scoring.py")
+_SHARED = (
+    *(f"kernels/{name}.py" for name in ("jit", "layout", "program", "simd", "tiles")),
+    *(f"solver/{name}.py" for name in ("elimination", "problem", "selection", "smo")),
+    *("svm/formulations.py", "prediction/multiclass.py", "prediction/scoring.py"),
+)
 _ROOT = Path(__file__).parents[1]
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for pattern in _SHARED for path in sorted(_ROOT.glob(pattern))))
+_STAMP = zlib.crc32(b"".join((_ROOT / path).read_bytes() for path in _SHARED))
 
 
 def compiled(function: F) -> F:

@@ -6,8 +6,8 @@ Each column is of one of three kinds, by how often it is not zero:
 - common: sparse in `PackedRows`, dense in a `Panel`. Each entry of a row costs one vector operation a strip.
 - rare: sparse in both. Only entries that two rows share cost anything.
 
-A distance over dense columns is a sum of differences, in which nothing cancels. On wide data near the origin it is
-`expanded` to norms and a dot product instead, which is half the arithmetic.
+A distance over dense columns is a sum of differences, in which nothing cancels. On data near the origin it is
+`expanded` instead, which halves the arithmetic: (x - z)^2 = x^2 + z^2 - 2 x z, and |x - z| = x + z - 2 min(x, z).
 """
 
 from typing import Any, NamedTuple
@@ -23,10 +23,12 @@ from svmcore.kernels.simd import aligned, lanes
 # Shares of filled rows at which the kinds cost about the same.
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.12
 _ALWAYS_DENSE, _ALWAYS_COMMON = 24, 512  # numbers of columns too small to be worth another kind
-_EXPAND_FROM, _EXPAND_REACH = 48, 30.0  # dense columns, and gamma |x|^2 of the farthest row
+_SPARSE_OVERHEAD = 8  # what having any sparse columns adds to a value's cost, in dense columns
+_EXPAND_FROM = {SQUARED: 48, ABSOLUTE: 6}  # dense columns
+_EXPAND_REACH, _SPARSE_REACH = 30.0, 1e3  # the greatest `reaches` at which norms may stand in for differences
 _SAMPLE = 1024
 _NO_STARTS, _NO_INDICES = np.empty(0, np.intp), np.empty(0, np.int32)
-SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES = range(3)
+SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES, DENSE_SUMS = range(4)
 
 
 class PackedRows(NamedTuple):
@@ -47,7 +49,7 @@ class Panel(NamedTuple):
     starts: Indices
     entry_lanes: NDArray[np.int32]
     entry_values: Reals
-    expanded: bool
+    expanded: int
 
 
 class TileLayout(NamedTuple):
@@ -59,7 +61,7 @@ class TileLayout(NamedTuple):
     n_common: int
     n_rare: int
     entries: float  # sparse entries in an average row
-    expanded: bool
+    expanded: int  # a bit for each measure
     shifted: bool  # whether a sparse column has a centre, so that a zero in it is an entry
 
     @classmethod
@@ -73,16 +75,19 @@ class TileLayout(NamedTuple):
                 few = np.sort(sample[:: max(1, len(sample) // 32)], axis=0)
                 centre = few[len(few) // 2].copy()
             if width <= _ALWAYS_DENSE or not rows:
-                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, False, False)
+                expanded = _expandable(_farthest(X, program, centre, width))
+                return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, expanded, False)
             share = (np.count_nonzero(sample != centre, axis=0) + 0.01) / len(sample)
         else:
             share = np.bincount(X.indices, minlength=width) / max(1, rows)
         dense = (share >= _DENSE_SHARE) | (width <= _ALWAYS_DENSE)
-        if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _ALWAYS_DENSE > 0.7 * width:
+        if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _SPARSE_OVERHEAD > 0.7 * width:
             dense[:] = True
-        gamma, reach = _steepest(program), _reach(X, program, centre)
-        if reach > 1e3:
-            dense[_largest_columns(X, centre, (1e3 / gamma) ** 0.5)] = True
+        farthest = _farthest(X, program, centre)
+        for measure, reach in farthest.items():
+            if reach > _SPARSE_REACH:
+                limit = (_SPARSE_REACH / largest_gamma(program, measure)) ** (0.5 if measure == SQUARED else 1)
+                dense[_largest_columns(X, centre, limit)] = True
         if centred and not is_dense(X) and rows and dense.any():
             centre[dense] = np.median(X[:: max(1, rows // 32)][:, dense].toarray(), axis=0)
         sparse = ~dense & (share > 0)
@@ -90,8 +95,10 @@ class TileLayout(NamedTuple):
         kinds = [kind.nonzero()[0] for kind in (dense, common, sparse & ~common)]
         places = np.full(width, -1, np.int32)
         places[np.concatenate(kinds)] = np.arange(sum(map(len, kinds)))
-        expanded = bool(gamma and is_dense(X) and len(kinds[0]) >= _EXPAND_FROM and reach <= _EXPAND_REACH)
         n_dense, n_common, n_rare = map(len, kinds)
+        if not is_dense(X):  # its centre has only now been found
+            farthest = _farthest(X, program, centre, n_dense)
+        expanded = _expandable({measure: far for measure, far in farthest.items() if n_dense >= _EXPAND_FROM[measure]})
         entries, shifted = float(share[sparse].sum()), bool(centre[sparse].any())
         return cls(places, centre, n_dense, n_common, n_rare, entries, expanded, shifted)
 
@@ -111,7 +118,7 @@ class TileLayout(NamedTuple):
         if not is_dense(X) or self.n_dense < len(self.places):
             return self
         origin = np.zeros(len(self.places))
-        return self._replace(centre=origin, expanded=self.expanded and _reach(X, program, origin) <= _EXPAND_REACH)
+        return self._replace(centre=origin, expanded=_expandable(_farthest(X, program, origin, self.n_dense)))
 
     def panel(self, rows: PackedRows, members: Indices) -> Panel:
         """The rows `members` as a panel. A member of -1, like the padding at the end, is a row of zeros."""
@@ -125,40 +132,44 @@ def parts_of(X: Matrix) -> tuple[Floats, Indices, NDArray[np.int32]]:
     return plain(X.data).reshape(1, -1), plain(X.indptr, np.intp), plain(X.indices, np.int32)
 
 
-def _steepest(program: Floats) -> float:
-    return max(largest_gamma(program, SQUARED), largest_gamma(program, ABSOLUTE))
+def reaches(X: Matrix, program: Floats, centre: Floats, measure: int) -> Floats:
+    """Gamma times each row's distance from `centre`: how much a distance found from norms magnifies rounding."""
+    return largest_gamma(program, measure) * _distances(*parts_of(X), centre, measure == SQUARED)
 
 
-def _reach(X: Matrix, program: Floats, centre: Floats) -> float:
-    """gamma |x - centre|^2 for the farthest row, which is how much an expanded distance magnifies rounding."""
-    return gamma * farthest(X, centre) if (gamma := _steepest(program)) else 0.0
+def _farthest(X: Matrix, program: Floats, centre: Floats, n_dense: float = np.inf) -> dict[int, float]:
+    """The greatest reach, for each distance that the kernel uses and that is worth expanding on `n_dense` columns."""
+    used = [measure for measure, least in _EXPAND_FROM.items() if n_dense >= least and largest_gamma(program, measure)]
+    with np.errstate(over="ignore"):
+        return {measure: reaches(X, program, centre, measure).max(initial=0) for measure in used}
 
 
-def farthest(X: Matrix, centre: Floats) -> float:
-    """The greatest squared distance of a row from `centre`, or if the rows are sparse a bound on it."""
-    return _farthest(*parts_of(X), centre)
+def _expandable(farthest: dict[int, float]) -> int:
+    return sum(1 << measure for measure, reach in farthest.items() if reach <= _EXPAND_REACH)
 
 
 @compiled
-def _farthest(values: Floats, starts: Indices, indices: Any, centre: Floats) -> float:
-    most = 0.0
-    for row in range(len(starts) - 1):
-        square = 0.0
+def _distances(values: Floats, starts: Indices, indices: Any, centre: Floats, squared: bool) -> Floats:
+    found = np.empty(len(starts) - 1 if len(starts) else len(values))
+    blank = _distance(np.zeros(len(centre)), centre, squared)
+    for row in range(len(found)):
+        if not len(starts):
+            found[row] = _distance(values[row], centre, squared)
+            continue
+        change = 0.0
         for at in range(starts[row], starts[row + 1]):
-            square += values[0, at] ** 2
-        most = max(most, square)
-    if len(starts):
-        return float((np.sqrt(most) + np.sqrt(_square(centre))) ** 2)
-    for row in range(len(values)):
-        most = max(most, _square_distance(values[row], centre))
-    return most
+            x, z = values[0, at], centre[indices[at]]
+            change += x * (x - 2 * z) if squared else abs(x - z) - abs(z)
+        found[row] = blank * (1 + 1e-9) + change  # the excess outweighs what cancels
+    return found
 
 
 @reordered
-def _square_distance(x: Floats, z: Floats) -> float:
+def _distance(x: Floats, z: Floats, squared: bool) -> float:
     total = 0.0
     for at in range(len(x)):
-        total += (x[at] - z[at]) ** 2
+        difference = abs(x[at] - z[at])
+        total += difference * (difference if squared else 1.0)
     return total
 
 
@@ -180,7 +191,7 @@ def split(layout: TileLayout, data: Floats, starts: Indices, indices: Any, dense
     if shifted and len(starts):
         data, starts = _spread(data[0], starts, indices, len(places)), starts[:0]
     count, sparse = len(dense), n_dense < len(places)
-    norms = np.zeros((count if sparse or expanded else 0, 3), dense.dtype)
+    norms = np.zeros((count if sparse or expanded else 0, 4), dense.dtype)
     bounds = np.zeros(2 * count + 1 if sparse else 0, np.intp)
     # Pages of these that are never written are never given memory.
     room = data.size if sparse else 0
@@ -203,7 +214,7 @@ def split(layout: TileLayout, data: Floats, starts: Indices, indices: Any, dense
             for column in range(n_dense):
                 dense[row, column] = data[row, column] - centre[column]
     for row in range(count if expanded else 0):
-        norms[row, DENSE_SQUARES] = _square(dense[row])
+        norms[row, DENSE_SQUARES], norms[row, DENSE_SUMS] = _square_and_sum(dense[row])
     filled = bounds[-1] if sparse else 0
     return PackedRows(dense, bounds, columns[:filled], values[:filled], norms)
 
@@ -219,11 +230,11 @@ def _spread(values: Floats, starts: Indices, indices: Any, width: int) -> Floats
 
 
 @reordered
-def _square(x: Reals) -> float:
-    total = 0.0
+def _square_and_sum(x: Reals) -> tuple[float, float]:
+    square = total = 0.0
     for at in range(len(x)):
-        total += np.float64(x[at]) ** 2
-    return total
+        square, total = square + np.float64(x[at]) ** 2, total + np.float64(x[at])
+    return square, total
 
 
 @inner
@@ -270,7 +281,7 @@ def _pack(rows: PackedRows, members: Indices, width: int, n_rare: int) -> tuple[
     size = lanes(dense)
     count = (len(members) + size - 1) // size
     strips = aligned(np.zeros(count * width * size + 16, dense.dtype)).reshape(count, width, size)
-    norms = np.zeros((3, count * size), dense.dtype)
+    norms = np.zeros((4, count * size), dense.dtype)
     starts = np.zeros(n_rare + 2, np.intp)
     for lane in range(len(members)):
         row, strip = members[lane], strips[lane // size]
@@ -278,7 +289,7 @@ def _pack(rows: PackedRows, members: Indices, width: int, n_rare: int) -> tuple[
             continue
         for column in range(dense.shape[1]):
             strip[column, lane % size] = dense[row, column]
-        for kind in range(3 if len(row_norms) else 0):
+        for kind in range(4 if len(row_norms) else 0):
             norms[kind, lane] = row_norms[row, kind]
         if len(bounds):
             for at in range(bounds[2 * row], bounds[2 * row + 1]):

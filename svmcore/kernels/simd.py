@@ -153,6 +153,11 @@ def _larger(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(_emit_larger, a, b)
 
 
+def _smaller(_: Any, a: Any, b: Any) -> Any:
+    """The smaller in each lane; `a` where either is NaN."""
+    return _lanewise(lambda builder, _, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a), a, b)
+
+
 def _emit_exp2(builder: Any, strip: Strip, x: Any) -> Any:
     # Adding `shifter` rounds x to a whole number n, in the low bits. Taylor's series gives 2**r for the rest.
     mantissa, bias, degree, floor = (23, 127, 6, -80.0) if strip.bits == 32 else (52, 1023, 12, -800.0)
@@ -214,5 +219,5 @@ def _top_tag(_: Any, strip: Any) -> Any:
 
 
 lanes, load, store, splat = map(intrinsic, (_lanes, _load, _store, _splat))
-fma, magnitude, larger, exp2 = map(intrinsic, (_fma, _magnitude, _larger, _exp2))
+fma, magnitude, larger, smaller, exp2 = map(intrinsic, (_fma, _magnitude, _larger, _smaller, _exp2))
 total, tagged, top_tag = map(intrinsic, (_total, _tagged, _top_tag))

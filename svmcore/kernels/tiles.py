@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.jit import as_int, compiled, inner
-from svmcore.kernels.layout import DENSE_SQUARES, PackedRows, Panel
+from svmcore.kernels.layout import DENSE_SQUARES, DENSE_SUMS, PackedRows, Panel
 from svmcore.kernels.program import (
     ABSOLUTE,
     DEGREE,
@@ -26,8 +26,22 @@ from svmcore.kernels.program import (
     TANH,
     WEIGHT,
 )
-from svmcore.kernels.simd import STRIP_BYTES, aligned, exp2, fma, lanes, larger, load, magnitude, splat, store, total
+from svmcore.kernels.simd import (
+    STRIP_BYTES,
+    aligned,
+    exp2,
+    fma,
+    lanes,
+    larger,
+    load,
+    magnitude,
+    smaller,
+    splat,
+    store,
+    total,
+)
 
+_SMALLER = 3  # sum min(x, z): what an expanded ABSOLUTE measures, as an expanded SQUARED measures DOT
 _SWEEP_BYTES = 400_000  # of the panel: half of a typical L2 cache
 _TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
 
@@ -36,6 +50,8 @@ _TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
 def _accumulate(measure: int, sums: Any, x: Any, z: Any) -> Any:
     if measure == DOT:
         return fma(z, x, sums)
+    if measure == _SMALLER:
+        return sums + smaller(z, x)
     difference = z - x
     return fma(difference, difference, sums) if measure == SQUARED else sums + magnitude(difference)
 
@@ -45,46 +61,85 @@ def _dense_measures(
     measure: int, dense: Reals, group: Indices, strips: Reals, first: int, last: int, tile: Reals
 ) -> None:
     size, width, stride = lanes(tile), strips.shape[1], tile.shape[1]
-    for strip in range(first, last):
+    # Either way there are four sums under way at once, which keeps the multipliers busy.
+    for strip in range(first, last if len(group) == 4 else first):
         source, target = strip * width * size, (strip - first) * size
-        if len(group) == 4:
-            # Four rows share each load from the panel, which keeps the multipliers busy.
+        a = b = c = d = splat(tile, 0)
+        x0, x1, x2, x3 = dense[group[0]], dense[group[1]], dense[group[2]], dense[group[3]]
+        for column in range(dense.shape[1]):
+            z = load(strips, source + column * size)
+            a, b = _accumulate(measure, a, x0[column], z), _accumulate(measure, b, x1[column], z)
+            c, d = _accumulate(measure, c, x2[column], z), _accumulate(measure, d, x3[column], z)
+        store(tile, target, a)
+        store(tile, target + stride, b)
+        store(tile, target + 2 * stride, c)
+        store(tile, target + 3 * stride, d)
+    for member in range(len(group) if len(group) < 4 else 0):
+        x0, target = dense[group[member]], member * stride - first * size
+        for strip in range(first, last, 4):
+            s0, s1, s2, s3 = _four_strips(strip, last, size)
             a = b = c = d = splat(tile, 0)
-            x0, x1, x2, x3 = dense[group[0]], dense[group[1]], dense[group[2]], dense[group[3]]
             for column in range(dense.shape[1]):
-                z = load(strips, source + column * size)
-                a, b = _accumulate(measure, a, x0[column], z), _accumulate(measure, b, x1[column], z)
-                c, d = _accumulate(measure, c, x2[column], z), _accumulate(measure, d, x3[column], z)
-            store(tile, target, a)
-            store(tile, target + stride, b)
-            store(tile, target + 2 * stride, c)
-            store(tile, target + 3 * stride, d)
-        else:
-            for member in range(len(group)):
-                a, x0 = splat(tile, 0), dense[group[member]]
-                for column in range(dense.shape[1]):
-                    a = _accumulate(measure, a, x0[column], load(strips, source + column * size))
-                store(tile, target + member * stride, a)
+                x, source = x0[column], column * size
+                a = _accumulate(measure, a, x, load(strips, s0 * width + source))
+                b = _accumulate(measure, b, x, load(strips, s1 * width + source))
+                c = _accumulate(measure, c, x, load(strips, s2 * width + source))
+                d = _accumulate(measure, d, x, load(strips, s3 * width + source))
+            store(tile, target + s0, a)
+            store(tile, target + s1, b)
+            store(tile, target + s2, c)
+            store(tile, target + s3, d)
+
+
+@inner
+def _four_strips(strip: int, last: int, size: int) -> tuple[int, int, int, int]:
+    """The first lanes of four strips. Past the end, the last strip is done again."""
+    end = (last - 1) * size
+    return strip * size, min(end, (strip + 1) * size), min(end, (strip + 2) * size), min(end, (strip + 3) * size)
+
+
+@inner
+def _add_norms(kind: int, rows: PackedRows, group: Indices, panel: Panel, first: int, last: int, tile: Reals) -> None:
+    """Turn an expanded measure into its distance."""
+    size = lanes(tile)
+    for member in range(len(group)):
+        line, own = tile[member], rows.norms[group[member], kind]
+        for at in range(0, (last - first) * size, size):
+            store(line, at, fma(load(line, at), -2, load(panel.norms[kind], first * size + at) + own))
+
+
+@inner
+def _overlap(measure: int, sums: Any, x: Any, z: Any) -> Any:
+    """Add x z or, for ABSOLUTE, the length that the two values have in common on their way from zero."""
+    if measure == ABSOLUTE:
+        return sums + magnitude(smaller(larger(z, min(x, np.float32(0))), max(x, np.float32(0))))
+    return fma(z, x, sums)
 
 
 @inner
 def _add_sparse_measures(
     measure: int, rows: PackedRows, row: int, panel: Panel, first: int, last: int, line: Reals
 ) -> None:
-    """A distance over sparse columns is the two rows' norms, corrected for each column that both fill."""
-    size, width = lanes(line), panel.strips.shape[1]
-    scale = line.dtype.type(-2 if measure == SQUARED else 1)
+    """A distance over sparse columns is the two rows' norms, less twice their overlap."""
+    strips, size, width = panel.strips, lanes(line), panel.strips.shape[1]
+    scale = line.dtype.type(1 if measure == DOT else -2)
     begin, middle, end = rows.bounds[2 * row], rows.bounds[2 * row + 1], rows.bounds[2 * row + 2]
     columns, values = rows.columns[begin:middle], rows.values[begin:middle]
-    for strip in range(first, last):
-        sums = splat(line, 0)
+    for strip in range(first, last, 4):
+        s0, s1, s2, s3 = starts = _four_strips(strip, last, size)
+        a = b = c = d = splat(line, 0)
         for at in range(len(columns)):
-            x, z = values[at], load(panel.strips, (strip * width + columns[at]) * size)
-            sums = sums + (magnitude(z - x) - magnitude(z) - abs(x)) if measure == ABSOLUTE else fma(z, x, sums)
-        sums = sums * scale
-        if measure != DOT:
-            sums = sums + (load(panel.norms[measure - 1], strip * size) + rows.norms[row, measure - 1])
-        store(line, (strip - first) * size, load(line, (strip - first) * size) + sums)
+            x, source = values[at], columns[at] * size
+            a = _overlap(measure, a, x, load(strips, s0 * width + source))
+            b = _overlap(measure, b, x, load(strips, s1 * width + source))
+            c = _overlap(measure, c, x, load(strips, s2 * width + source))
+            d = _overlap(measure, d, x, load(strips, s3 * width + source))
+        for turn in range(min(4, last - strip)):
+            sums, at = a * scale, starts[turn] - first * size
+            if measure != DOT:
+                sums = sums + (load(panel.norms[measure - 1], starts[turn]) + rows.norms[row, measure - 1])
+            store(line, at, load(line, at) + sums)
+            a, b, c = b, c, d
     for at in range(middle, end):
         x, column = rows.values[at], np.uint32(rows.columns[at])
         for entry in range(np.uintp(panel.starts[column]), np.uintp(panel.starts[column + 1])):
@@ -165,15 +220,15 @@ def _sweep(
         # Each measure is named as a constant, so that its loop is compiled with no branch inside.
         if needed >> DOT & 1:
             _dense_measures(as_int(DOT), rows.dense, group, panel.strips, first, last, tiles[DOT])
-        if needed >> SQUARED & 1 and panel.expanded:
+        if panel.expanded >> SQUARED & 1:
             _dense_measures(as_int(DOT), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
-            for member in range(len(group)):
-                dots, own = tiles[SQUARED, member], rows.norms[group[member], DENSE_SQUARES]
-                for at in range(0, (last - first) * size, size):
-                    store(dots, at, fma(load(dots, at), -2, load(panel.norms[DENSE_SQUARES], first * size + at) + own))
+            _add_norms(as_int(DENSE_SQUARES), rows, group, panel, first, last, tiles[SQUARED])
         elif needed >> SQUARED & 1:
             _dense_measures(as_int(SQUARED), rows.dense, group, panel.strips, first, last, tiles[SQUARED])
-        if needed >> ABSOLUTE & 1:
+        if panel.expanded >> ABSOLUTE & 1:
+            _dense_measures(as_int(_SMALLER), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
+            _add_norms(as_int(DENSE_SUMS), rows, group, panel, first, last, tiles[ABSOLUTE])
+        elif needed >> ABSOLUTE & 1:
             _dense_measures(as_int(ABSOLUTE), rows.dense, group, panel.strips, first, last, tiles[ABSOLUTE])
         for member in range(len(group)):
             for measure in range(3 if len(rows.bounds) else 0):
@@ -205,6 +260,7 @@ def evaluate(
     step = min(_TILE_STRIPS, _SWEEP_BYTES // (STRIP_BYTES * max(1, width)))
     # A rare entry may fall in any lane, so a panel that has them is swept whole.
     step = max(1, count if len(panel.entry_lanes) else min(step, count))
+    step -= step % 4 if 4 < step < count else 0
     tiles = aligned(np.empty(16 * step * size + 16, weights.dtype)).reshape(4, 4, step * size)
     for first in range(0, count, step):
         _sweep(program, rows, index, panel, first, min(count, first + step), tiles, weights, ends, sums, matrix, slots)

@@ -1,19 +1,20 @@
 """Labels from float32, wherever a bound on its error proves that float64 would give the same.
 
-For an RBF kernel every value is in [0, 1] and is off by at most some e, so a pair's score is off by at most e sum|a|.
+For an RBF or Laplacian kernel each vector's value is in [0, 1] and is off by at most some e, so a pair's score is off
+by at most sum e |a|.
 A class that wins each of its pairs by more than that has the most votes in float64 too. Finding it takes 2 (k - 1) of
 the k (k - 1) / 2 pairs: a knock-out, and then the winner against all. Any other row is left for float64.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats, Indices, Matrix, Reals
+from svmcore.arrays import Floats, Indices, Matrix, Reals, totals
 from svmcore.kernels import Kernel
 from svmcore.kernels.jit import as_int, bound, compiled, inner
-from svmcore.kernels.layout import farthest, parts_of, split
+from svmcore.kernels.layout import TileLayout, parts_of, reaches, split
+from svmcore.kernels.program import MEASURE, SQUARED
 from svmcore.kernels.simd import aligned, fma, lanes, load, splat, total
 from svmcore.kernels.tiles import evaluate
 from svmcore.prediction.multiclass import pair_coefficients
@@ -22,6 +23,7 @@ from svmcore.prediction.scoring import Packed
 UNDECIDED = -2
 _ROUNDING = 2.0**-23  # twice float32's, which covers the terms of second order
 _WORTHWHILE = 0.3  # a bound above which too many rows would be scored twice
+_FIRST_ORDER = 0.05  # an error in a kernel value under which the terms of second order are covered
 _RUN = 16  # strips summed in float32 before the sum goes to float64
 _BATCH_VALUES = 2**17  # kernel values held at once: they stay in L2
 
@@ -37,28 +39,44 @@ class Screen:
     def of(
         cls, kernel: Kernel, vectors: Matrix, counts: Indices, dual_coef: Floats, intercept: Floats
     ) -> "Screen | None":
-        factor = kernel.single
-        if factor is None or factor.name != "rbf" or not dual_coef.size or not 1e-20 < (factor.gamma or 0) < 1e20:
+        program = kernel.program
+        if kernel.single is None or not kernel.is_shift_invariant or not dual_coef.size:
+            return None
+        if not 1e-20 < (kernel.single.gamma or 0) < 1e20:
             return None
         with np.errstate(over="ignore"):
             packed = Packed.of(kernel, vectors, counts, dual_coef, intercept, np.float32)
-        layout = packed.layout
-        # With t = gamma |x - z|^2, a value is off by exp(-t) times the error in t. Rounding the rows and summing the
-        # terms give errors in t that grow with t and with this reach, and exp(-t) keeps the products bounded.
-        reach = math.sqrt((factor.gamma or 0) * farthest(vectors, layout.centre))
-        if layout.expanded or layout.n_dense < len(layout.places):
-            longest = len(layout.places) if isinstance(vectors, np.ndarray) else np.diff(vectors.indptr).max()
-            error = (layout.n_dense + min(longest, layout.n_common + layout.n_rare) + 8) * (2 * reach + 1) ** 2
-        else:
-            error = 2 * reach + 0.4 * (layout.n_dense + 8)
-        values, pairs, _ = pair_coefficients(dual_coef, counts)
-        bounds = _ROUNDING * (error + _RUN + 12) * np.bincount(pairs, np.abs(values), len(intercept)) + 1e-9
-        return cls(packed, bounds) if np.median(bounds) < _WORTHWHILE and reach < 1e4 else None
+            errors = _ROUNDING * (_distance_errors(program, vectors, packed.layout) + _RUN + 12)
+        if not errors.max() < _FIRST_ORDER:
+            return None
+        values, pairs, owners = pair_coefficients(dual_coef, counts)
+        bounds = totals(pairs, errors[owners] * np.abs(values), len(intercept)) + 1e-9
+        return cls(packed, bounds) if np.median(bounds) < _WORTHWHILE else None
 
     def __call__(self, X: Matrix) -> tuple[Indices, int]:
         """The codes, and how many of them are undecided."""
         found: tuple[Indices, int] = self._winners(*parts_of(X))
         return found
+
+
+def _distance_errors(program: Floats, vectors: Matrix, layout: TileLayout) -> Floats:
+    """For each vector z, the most that rounding in t = gamma distance(x, z) can move exp(-t), in `_ROUNDING`s.
+
+    That is exp(-t) times the error in t, which grows with t and with z's reach r. Since t exp(-t) < 0.4, the product
+    is bounded for every x, however far away.
+    """
+    measure = int(program[0, MEASURE])
+    reach = reaches(vectors, program, layout.centre, measure)
+    radius = np.sqrt(reach) if measure == SQUARED else reach
+    if not layout.expanded and layout.n_dense == len(layout.places):
+        return 2 * radius + 0.4 * (layout.n_dense + 8)
+    # A sparse column that z does not fill adds an exact zero.
+    bounds = layout.rows(vectors, np.float32).bounds
+    terms = layout.n_dense + (np.diff(bounds[::2]) if len(bounds) else 0)
+    if measure == SQUARED:
+        return (terms + 8) * (2 * radius + 1) ** 2
+    # No partial sum of min(x, z) or of overlaps exceeds r + t, and the distance holds it twice.
+    return 1.1 * (terms + 12) * (reach + 0.4)
 
 
 @inner

@@ -73,6 +73,8 @@ class Descent:
             self._chosen = selection.working_set(*self._variables, ends, self._chosen, size)
             reduction, most = _REDUCTION, 20 * size
         K = self._gram.block(self._rows[self._chosen], self._dtype, control)
+        if self._problem.is_squared:
+            K.ravel()[:: K.shape[1] + 1] += self._ridge[self._chosen]
         moved, deltas, steps = solve_block(
             K, self._chosen, *self._variables, ends, 0.99 * target, reduction, min(limit, most)
         )
@@ -98,6 +100,7 @@ class Descent:
         if (values := len(self._targets) * len(moved)) > 10**6 and not self._seconds_a_value:
             self._seconds_a_value = (time.perf_counter() - began) / values
         self.g += change if self._spread is None else change[self._spread]
+        self.g[moved] += self._ridge[moved] * deltas
 
     def _shrink(self, kept: Indices) -> None:
         if len(kept) > _KEEP * len(self._a):
@@ -111,6 +114,7 @@ class Descent:
         problem = self._problem
         self.active, self.g, self._a = active, g, self._all[active]
         self._lo, self._hi, self._groups = problem.lo[active], problem.hi[active], problem.groups[active]
+        self._ridge = problem.ridge[active]
         self._rows = self._targets = problem.rows[active]
         self._spread: Indices | None = None
         if len(problem.p) > len(self._gram.index):  # two variables share each row, whose values are computed once

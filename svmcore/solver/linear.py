@@ -76,16 +76,18 @@ def coordinate_start(problem: DualProblem, gram: LinearGram, a: Floats, tol: flo
     count, w = len(a), X.transposed_times(a)
     # For each group: its multiplier, and by how much its sum is off.
     sums, stiffness = np.zeros((len(problem.sums), 2)), float(diagonal.mean()) / 10 or 1.0
-    variables = (a, problem.p, problem.lo, problem.hi, problem.groups, X.index, diagonal)
+    variables = (a, problem.p, problem.lo, problem.hi, problem.ridge, problem.groups, X.index, diagonal)
     random, active, slack, work = np.random.default_rng(0), np.arange(count), np.inf, 0
+    # With a ridge, sweeps converge at a steady rate, and so are the quickest way to the very end.
+    target = 0.1 * tol if problem.is_squared else _START_GAP
     while work < _START_PASSES * count and not control.expired():
         control.pulse()
         whole, work = len(active) == count, work + len(active) + 200
         seed = int(random.integers(1, 2**62))
         kept, gap = _sweep(X.rows, X.split, w, *variables, sums, stiffness, active, slack, seed)
-        if gap <= _START_GAP and whole:
+        if gap <= target and whole:
             break
-        active, slack = (np.arange(count), np.inf) if gap <= _START_GAP else (active[:kept], gap)
+        active, slack = (np.arange(count), np.inf) if gap <= target else (active[:kept], gap)
 
 
 @compiled
@@ -150,6 +152,7 @@ def _sweep(
     p: Floats,
     lo: Floats,
     hi: Floats,
+    ridge: Floats,
     groups: Any,
     index: Indices,
     diagonal: Floats,
@@ -168,12 +171,12 @@ def _sweep(
     kept, gap = 0, 0.0
     for v in active:
         group = groups[v]
-        g = _dot(rows, split, index[v], w) - p[v] + sums[group, 0] + stiffness * sums[group, 1]
+        g = _dot(rows, split, index[v], w) + ridge[v] * a[v] - p[v] + sums[group, 0] + stiffness * sums[group, 1]
         if (g > slack and a[v] == lo[v]) or (g < -slack and a[v] == hi[v]):
             continue
         active[kept] = v
         kept += 1
-        moved = min(hi[v], max(lo[v], a[v] - g / (diagonal[v] + stiffness)))
+        moved = min(hi[v], max(lo[v], a[v] - g / (diagonal[v] + ridge[v] + stiffness)))
         if moved != a[v]:
             _add(rows, split, index[v], moved - a[v], w)
             sums[group, 1] += moved - a[v]

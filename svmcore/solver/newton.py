@@ -6,6 +6,7 @@ stage before. That problem is solved through its own dual, which is smooth in w 
     a(w, b) = clip(a0 + s (p - X w + b), lo, hi),    and at the solution  w = X'a  and  each group's sum is met.
 
 Newton's method needs a few passes over the rows for it. As s grows, the stages converge faster than linearly.
+The squared loss's ridge is such a term already, with a0 = 0, so it takes one stage.
 """
 
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.kernels.jit import compiled
 from svmcore.solver.elimination import solve_definite
-from svmcore.solver.problem import DualProblem
+from svmcore.solver.problem import DualProblem, scales
 
 _STAGES, _GROWTH, _STEPS = 11, 5.0, 30
 _SAMPLE_A_COLUMN = 300
@@ -35,16 +36,15 @@ class Design(Protocol):
 
 def proximal_newton(problem: DualProblem, X: Design, a: Floats, control: Control) -> None:
     """Move `a` close to the solution."""
-    p, lo, hi, _, groups, sums, _ = problem
+    p, lo, hi, _, _, groups, sums, _ = problem
     combined = X.transposed_times(a)
     width = len(combined)
-    w, pull, ridge = np.zeros(width), p.copy(), np.repeat([1.0, 0.0], [width, len(sums)])
+    w, pull, penalised = np.zeros(width), p.copy(), np.repeat([1.0, 0.0], [width, len(sums)])
     # At first a variable crosses its range as its score moves by the size of the targets.
     reach = float(np.abs(p).mean()) or 1.0
-    s = (hi - lo) / reach
-    last = False
+    s, last = (scales(problem), True) if problem.is_squared else (scales(problem) / reach, False)
     for stage in range(_STAGES):
-        start, unclipped = a.copy(), a + s * pull
+        start, unclipped = a.copy(), s * pull + (0 if problem.is_squared else a)
         previous = np.inf
         for _ in range(_STEPS):
             control.pulse()
@@ -59,7 +59,7 @@ def proximal_newton(problem: DualProblem, X: Design, a: Floats, control: Control
             free = free[::stride]
             gradient = np.concatenate([w - combined, sums - np.bincount(groups, a, len(sums))])
             hessian = X.moments(free, stride * s[free], groups[free], len(sums)) + np.diag(
-                ridge + (1 - ridge) * 1e-3 * s.min()
+                penalised + (1 - penalised) * 1e-3 * s.min()
             )
             if not np.isfinite(hessian).all():
                 return

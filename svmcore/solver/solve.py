@@ -27,6 +27,7 @@ from svmcore.solver.problem import (
     Audit,
     DualProblem,
     audit_point,
+    best_levels,
     make_feasible,
     vertex,
 )
@@ -112,7 +113,7 @@ def solve(
             return Solution(a, audit, steps, audit.outcome)
         if stop or stalls >= _STALLS:
             # Far from the optimum the free variables say little about the levels.
-            levels = vertex(problem, audit.g)[1]
+            levels = best_levels(problem, a, audit.g)
             return Solution(a, audit._replace(first_level=levels[0], last_level=levels[-1]), steps, stop or ROUNDING)
         if stalls or not np.abs(descent.g - audit.g[descent.active]).max() < 0.2 * descent.first_gap:
             dtype = np.float64
@@ -133,7 +134,7 @@ class _Auditor:
             return -self._problem.p[variables]
         rows, spread = np.unique(self._problem.rows[variables], return_inverse=True)
         gradient: Floats = self._Ka_at(a, rows, dtype)[spread] - self._problem.p[variables]
-        return gradient
+        return gradient + self._problem.ridge[variables] * a[variables]
 
     def audit(self, a: Floats, tol: float) -> Audit:
         self._Ka = self._Ka_at(a, np.arange(len(self._Ka)), np.float64)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from svmcore.arrays import Floats, Matrix
+from svmcore.arrays import Floats, Matrix, totals
 from svmcore.params import Params, StopReason
 from svmcore.prediction import Certificate
 from svmcore.prediction.fitted import Machine, linear_weights
 from svmcore.solver.gram import Gram
 from svmcore.solver.linear import LinearGram
 from svmcore.solver.problem import CONVERGED, MAX_ITER, MAX_TIME, ROUNDING
-from svmcore.svm.distinct import Distinct
-from svmcore.svm.pairs import Solved
+from svmcore.svm.pairs import PairSolutions
+from svmcore.svm.unique import UniqueRows
 
 # Where pairs stop for different reasons, the first of these is given: it is the one that a caller can act on.
 _STOP_REASONS: dict[int, StopReason] = {MAX_TIME: "max_time", MAX_ITER: "max_iter", ROUNDING: "rounding"}
@@ -21,20 +21,24 @@ _REMEDIES = {
 }
 
 
-def assemble(params: Params, X: Matrix, weight: Floats, distinct: Distinct, gram: Gram, solved: Solved) -> Machine:
-    groups, figures = len(distinct.starts) - 1, solved.figures
-    support = (solved.table[0].any(axis=0)[distinct.of_row] & (weight > 0)).nonzero()[0]
+def assemble(
+    params: Params, X: Matrix, weight: Floats, unique: UniqueRows, gram: Gram, solved: PairSolutions
+) -> Machine:
+    groups, figures = len(unique.starts) - 1, solved.figures
+    support = (solved.table[0].any(axis=0)[unique.of_row] & (weight > 0)).nonzero()[0]
     if groups > 1:
-        support = support[distinct.codes[distinct.of_row[support]].argsort(kind="stable")]
-    coef, fill = solved.table.take(distinct.of_row[support], axis=2)
-    fill = np.abs(fill)
-    if len(distinct.first) < len(weight):
-        shares, fill = distinct.share_out(support, weight[support], fill)
+        support = support[unique.codes[unique.of_row[support]].argsort(kind="stable")]
+    coef, fill = solved.table.take(unique.of_row[support], axis=2)
+    fill = np.zeros(fill.shape) if params.is_squared else np.abs(fill)
+    if params.is_squared:  # the solution is unique, and gives each copy of a row its own weight's share
+        coef = coef * (weight[support] / totals(unique.of_row, weight)[unique.of_row[support]])
+    elif len(unique.first) < len(weight):
+        shares, fill = unique.share_out(support, weight[support], fill)
         kept = shares.any(axis=0)
         support, coef, fill = support[kept], np.ascontiguousarray((coef * shares)[:, kept]), fill[:, kept]
     sign = -1.0 if groups == 2 else 1.0  # a lone pair's score favours its second class
     dual_coef, intercept = sign * coef + 0.0, sign * figures["intercept"]
-    n_support = np.bincount(distinct.codes[distinct.of_row[support]], minlength=groups)
+    n_support = np.bincount(unique.codes[unique.of_row[support]], minlength=groups)
     vectors = np.empty((0, X.shape[1])) if params.kernel is None else X[support]
     if isinstance(gram, LinearGram) and gram.layout.centre.any():
         intercept -= linear_weights(dual_coef, n_support, vectors) @ gram.layout.centre

@@ -11,7 +11,7 @@ import numpy as np
 from svmcore.arrays import Floats
 from svmcore.kernels.jit import compiled
 from svmcore.params import Params
-from svmcore.solver.problem import CONVERGED, Audit, DualProblem
+from svmcore.solver.problem import CONVERGED, Audit, DualProblem, scales
 
 SVC, HARD_MARGIN, NU_SVC, ONE_CLASS, SVR, NU_SVR = range(6)
 # What is known of one solved problem, in the units of its model. `tube` is the half-width of a regression's tube.
@@ -26,21 +26,21 @@ class Formulation(NamedTuple):
     C: float
     nu: float
     epsilon: float
+    squared: bool
 
     @classmethod
     def of(cls, params: Params) -> "Formulation":
         kind = {"svc": SVC, "nu_svc": NU_SVC, "one_class": ONE_CLASS, "svr": SVR, "nu_svr": NU_SVR}[params.type]
-        return cls(
-            HARD_MARGIN if math.inf == params.C else kind, float(params.C), float(params.nu), float(params.epsilon)
-        )
+        kind = HARD_MARGIN if math.inf == params.C else kind
+        return cls(kind, float(params.C), float(params.nu), float(params.epsilon), params.is_squared)
 
 
 @compiled
 def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> DualProblem:
-    kind, C, nu, epsilon = formulation
+    kind, C, nu, epsilon, squared = formulation
     size, regression = len(weights), kind >= SVR
     count = size * (1 + regression)
-    p, lo, hi = np.zeros(count), np.zeros(count), np.zeros(count)
+    p, lo, hi, ridge = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
     rows, groups = np.empty(count, np.intp), np.zeros(count, np.int8)
     offset, total, positive = _offset(targets), 0.0, 0.0
     for at in range(count):
@@ -49,6 +49,8 @@ def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> Dua
         sign = 1.0 if kind == ONE_CLASS or (regression and at < size) else -1.0 if regression else targets[row]
         # The hard margin is half the distance between the classes' convex hulls; a bound of 2 never binds there.
         bound = 2.0 if kind == HARD_MARGIN else weights[row] * (1.0 if kind in (NU_SVC, ONE_CLASS) else C)
+        if squared:
+            ridge[at], bound = 1 / (2 * bound), np.inf
         lo[at], hi[at] = min(0.0, sign * bound), max(0.0, sign * bound)
         total, positive = total + bound, positive + hi[at]
         if kind == SVC:
@@ -63,7 +65,7 @@ def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> Dua
         # A fold may fall just short of a nu that all the rows can meet.
         half = min(nu * total / (4 if regression else 2), positive, total - positive)
         sums[0], sums[1] = (1.0, -1.0) if kind == HARD_MARGIN else (half, -half)
-    return DualProblem(p, lo, hi, rows, groups, sums, kind in (HARD_MARGIN, NU_SVC, ONE_CLASS))
+    return DualProblem(p, lo, hi, ridge, rows, groups, sums, kind in (HARD_MARGIN, NU_SVC, ONE_CLASS))
 
 
 @compiled
@@ -79,9 +81,9 @@ def _offset(targets: Floats) -> float:
 def interpret(
     formulation: Formulation, targets: Floats, problem: DualProblem, a: Floats, audit: Audit, figures: Any
 ) -> Floats:
-    """Fill in `figures`, and give each row's coefficient and, under it, that as a signed share of its bound."""
+    """Fill in `figures`, and give each row's coefficient and, under it, that as a signed share of its scale."""
     kind = formulation.kind
-    _, lo, hi, rows, groups, _, _ = problem
+    _, lo, hi, ridge, rows, groups, _, _ = problem
     intercept, half_width = -(audit.first_level + audit.last_level) / 2, (audit.first_level - audit.last_level) / 2
     # The objectives are the primal's, a minimum, and its dual's, a maximum. They differ by what each variable could
     # still gain at its level, which is a sum of terms that are not negative.
@@ -89,7 +91,10 @@ def interpret(
     mass, closest, innermost = 0.0, np.inf, np.inf
     for at in range(len(a)):
         pull = (audit.last_level if groups[at] else audit.first_level) - audit.g[at]
-        primal += pull * ((hi[at] if pull > 0 else lo[at]) - a[at])
+        move = (hi[at] if pull > 0 else lo[at]) - a[at]
+        if abs(move) * ridge[at] > abs(pull):
+            move = pull / ridge[at]
+        primal += move * (pull - ridge[at] * move / 2)
         mass, closest = mass + abs(a[at]), min(closest, targets[rows[at]] * (audit.g[at] + intercept))
         innermost = min(innermost, audit.g[at] if a[at] < hi[at] else np.inf)
     scale, width, gap = 1.0, 1.0, audit.gap
@@ -109,8 +114,8 @@ def interpret(
     figures.intercept, figures.kkt_gap, figures.primal, figures.dual = scale * intercept, gap, primal, dual
     figures.margin = width / (scale * np.sqrt(audit.square)) if audit.square > 0 else np.inf
     figures.tube = formulation.epsilon if kind == SVR else max(0.0, -half_width) if kind == NU_SVR else 0.0
-    result = np.zeros((2, len(targets)))
+    result, sizes = np.zeros((2, len(targets))), scales(problem)
     for at in range(len(a)):
         result[0, rows[at]] += scale * a[at]
-        result[1, rows[at]] += a[at] / (hi[at] - lo[at])
+        result[1, rows[at]] += a[at] / sizes[at]
     return result

@@ -30,14 +30,14 @@ _ONE_MATRIX, _BAND = 2500, 400  # rows
 
 
 @dataclass(frozen=True)
-class Solved:
-    """`table[0]` holds the coefficients and `table[1]` the same as signed shares of their bounds."""
+class PairSolutions:
+    """`table[0]` holds the coefficients, and `table[1]` the same as signed shares of their `scales`."""
 
     table: Floats
     figures: NDArray[Any]
 
 
-class Pairs:
+class PairSolver:
     """Solves them, each from its last solution. With `keep`, kernel values are kept for the next time too."""
 
     def __init__(self, gram: Gram, starts: Indices, targets: Floats) -> None:
@@ -48,8 +48,8 @@ class Pairs:
         self._caches: dict[int, CachedGram] = {}
         self._whole: Floats | None = None
 
-    def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> Solved:
-        solved = Solved(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
+    def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> PairSolutions:
+        solved = PairSolutions(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
         if strategy.solves_small(params, self._mean_pair):
             self._solve_small(params, weights, solved, control)
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
@@ -61,14 +61,14 @@ class Pairs:
         control.report(1.0)
         return solved
 
-    def start_from(self, solved: Solved) -> None:
+    def start_from(self, solved: PairSolutions) -> None:
         self._last = solved.table
 
     @property
     def _mean_pair(self) -> float:
         return len(self._targets) * min(1, 2 / (len(self._starts) - 1))
 
-    def _solve_small(self, params: Params, weights: Floats, solved: Solved, control: Control) -> None:
+    def _solve_small(self, params: Params, weights: Floats, solved: PairSolutions, control: Control) -> None:
         """From one float64 Gram matrix or, if that would be large, from one for each two bands of classes."""
         data = (self.gram.diagonal, self._starts, self._targets, weights, self._last, solved.table)
         formulation, tol, size = Formulation.of(params), float(params.tol), len(weights)
@@ -100,7 +100,7 @@ class Pairs:
         threads.run(meet, len(meetings), control.n_jobs)
 
     def _solve_large(
-        self, params: Params, weights: Floats, solved: Solved, outcome: int, keep: bool, control: Control
+        self, params: Params, weights: Floats, solved: PairSolutions, outcome: int, keep: bool, control: Control
     ) -> None:
         """Solve the pairs that stand at `outcome`."""
         left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
@@ -119,23 +119,30 @@ class Pairs:
         threads.run(work, len(left), parallel, control.abort)
 
     def _solve_one(
-        self, pair: int, params: Params, weights: Floats, solved: Solved, budget: float, keep: bool, control: Control
+        self,
+        pair: int,
+        params: Params,
+        weights: Floats,
+        solved: PairSolutions,
+        budget: float,
+        keep: bool,
+        control: Control,
     ) -> None:
         formulation, figures, (first, second) = Formulation.of(params), solved.figures[pair], self.classes[pair]
         rows, lines, targets = pair_rows(self._starts, self._targets, weights, first, second, figures)
         if not len(rows):
             return
         problem = formulate(formulation, targets, weights[rows])
-        gram = self._gram_of(pair, rows, budget, keep)
+        gram = self._gram_of(pair, rows, params, budget, keep)
         guess = warm_start(problem, self._last, rows, lines)
         chosen = strategy.choose_strategy(problem, gram, guess, params)
         solution = solve(problem, gram, chosen, float(params.tol), control, guess, int(params.max_iter))
         solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)
         figures["steps"], figures["outcome"] = figures["steps"] + solution.steps, solution.outcome
 
-    def _gram_of(self, pair: int, rows: Indices, budget: float, keep: bool) -> Gram:
+    def _gram_of(self, pair: int, rows: Indices, params: Params, budget: float, keep: bool) -> Gram:
         gram, starts = self.gram, self._starts.tolist()
-        if not isinstance(gram, TiledGram) or not strategy.caches_rows(gram, len(rows)):
+        if not isinstance(gram, TiledGram) or not strategy.caches_rows(gram, len(rows), params, keep):
             return gram.subset(rows)
         everyone = np.concatenate([np.arange(starts[c], starts[c + 1]) for c in np.unique(self.classes[pair])])
         if not keep or 2 * len(rows) < len(everyone):

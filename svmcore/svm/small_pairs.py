@@ -10,7 +10,7 @@ import numpy as np
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled
 from svmcore.kernels.simd import aligned, lanes
-from svmcore.solver.problem import CONVERGED, UNFINISHED, DualProblem, audit_point, make_feasible
+from svmcore.solver.problem import CONVERGED, UNFINISHED, DualProblem, audit_point, make_feasible, scales
 from svmcore.solver.selection import gradient_range
 from svmcore.solver.smo import solve_block
 from svmcore.svm.formulations import Formulation, formulate, interpret
@@ -41,10 +41,10 @@ def pair_rows(
 
 @compiled
 def warm_start(problem: DualProblem, last: Floats, rows: Indices, lines: Indices) -> Floats:
-    """The last solution, with each coefficient at the same share of its new bound."""
-    a = np.empty(len(problem.rows))
+    """The last solution, with each coefficient at the same share of its new scale."""
+    a = scales(problem)
     for at in range(len(a)):
-        a[at] = last[1, lines[problem.rows[at]], rows[problem.rows[at]]] * (problem.hi[at] - problem.lo[at])
+        a[at] *= last[1, lines[problem.rows[at]], rows[problem.rows[at]]]
     return a
 
 
@@ -90,11 +90,14 @@ def solve_small(
         for _ in range(5):
             Ka = np.zeros(len(rows))
             for i in range(count):
+                K[i, i] = whole[spots[i], spots[i]]
                 for j in range(len(rows) if a[i] else 0):
                     Ka[j] += a[i] * K[i, j]
             audit = audit_point(problem, a, Ka, own_diagonal, tol)
             if audit.outcome != UNFINISHED:
                 break
+            for i in range(count):
+                K[i, i] += problem.ridge[i]
             variables = (a, audit.g, problem.lo, problem.hi, problem.groups)
             ends = gradient_range(*variables, len(problem.sums))
             steps += solve_block(

@@ -11,12 +11,13 @@ from svmcore.errors import InputError
 from svmcore.params import Params
 from svmcore.solver.gram import Gram, StoredGram, TiledGram
 from svmcore.solver.linear import LinearGram, coordinate_start, newton_start
-from svmcore.solver.problem import DualProblem
+from svmcore.solver.problem import DualProblem, scales
 from svmcore.solver.solve import SAMPLE_STRIDE, Strategy
 from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS
 
 CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
 _WORTH_CACHING = 100  # the cost of a kernel value, in dense columns, from which reading it beats computing it
+_SQUARED_CACHE_ROWS = 8192  # past which the gain on narrow data is not worth the memory
 _SAMPLE_FROM = 10_000  # rows
 _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
 _ROWS_FOR_A_START = 1500
@@ -58,8 +59,12 @@ def cache_bytes(params: Params, control: Control) -> float:
     return budget * control.memory_share
 
 
-def caches_rows(gram: Gram, rows: int) -> bool:
-    return type(gram) is TiledGram and gram.cost >= _WORTH_CACHING and rows > gram.block_size
+def caches_rows(gram: Gram, rows: int, params: Params, refitted: bool) -> bool:
+    """The squared loss asks for each kernel row about four times, where the hinge loss asks about twice."""
+    if type(gram) is not TiledGram or rows <= gram.block_size:
+        return False
+    reused = params.is_squared and rows <= _SQUARED_CACHE_ROWS and (refitted or gram.cost >= _WORTH_CACHING / 2)
+    return reused or gram.cost >= _WORTH_CACHING
 
 
 def choose_strategy(problem: DualProblem, gram: Gram, guess: Floats, params: Params) -> Strategy:
@@ -77,7 +82,7 @@ def choose_strategy(problem: DualProblem, gram: Gram, guess: Floats, params: Par
 def _linear_start(problem: DualProblem, gram: LinearGram) -> Any:
     count, width = len(problem.p), gram.width
     # SMO crawls where C |x|^2 is large, as on unscaled data. Newton's method does not mind the scale.
-    stiff = float((problem.hi - problem.lo).max() * gram.diagonal.max()) > _STIFF
+    stiff = float(scales(problem).max() * gram.diagonal.max()) > _STIFF
     if problem.relative or (count < _ROWS_FOR_A_START and not stiff):
         return None
     return coordinate_start if width > _NEWTON_WIDTH or (10 * width > count and not stiff) else newton_start
@@ -87,6 +92,11 @@ def _precision(problem: DualProblem, gram: Gram) -> Any:
     """Float32, unless the problem is too small to gain from it or its values could swamp a gradient of order 1."""
     if len(gram.index) <= 128:
         return np.float64
-    reach, largest = float((problem.hi - problem.lo).max()), float(np.abs(gram.diagonal).max())
-    sane = 1e-6 < largest < 1e6 and 1e-12 < reach < 1e6 / largest and np.abs(problem.p).max() < 1e8
+    reach, largest = float(scales(problem).max()), float(np.abs(gram.diagonal).max())
+    sane = (
+        problem.ridge.max() < 1e12
+        and 1e-6 < largest < 1e6
+        and 1e-12 < reach < 1e6 / largest
+        and np.abs(problem.p).max() < 1e8
+    )
     return np.float32 if sane else np.float64

@@ -49,7 +49,8 @@ def test_check_estimator(kind):
 @pytest.mark.parametrize("kind", ALL)
 def test_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = (inspect.signature(cls).parameters for cls in (kind, getattr(svm, kind.__name__)))
-    assert set(ours) - set(theirs) == {"max_time", "n_jobs", "device"} and set(theirs) <= set(ours)
+    added = {"max_time", "n_jobs", "device"} | ({"loss"} if kind in (SVC, SVR) else set())
+    assert set(ours) - set(theirs) == added and set(theirs) <= set(ours)
     assert {name for name in theirs if ours[name].default != theirs[name].default} <= {"cache_size", "probability"}
     assert not hasattr(kind(**getattr(svm, kind.__name__)().get_params()).fit(X, y), "predict_proba")
 
@@ -166,3 +167,10 @@ def test_a_value_that_is_not_finite_is_located(form, value, word):
             call()
     with pytest.raises(InputError, match=f"y contains {word} at row 7"):
         SVR().fit(X, bad[:, 2])
+
+
+def test_class_weight_may_name_a_class_that_a_fold_lacks_as_in_scikit_learn():
+    X, y = np.arange(8.0)[:, None], np.repeat(["a", "b"], 4)
+    assert SVC(class_weight={"a": 1, "b": 2, "c": 3}).fit(X, y).class_weight_.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="'B', which is no class"):
+        SVC(class_weight={"a": 1, "B": 2}).fit(X, y)

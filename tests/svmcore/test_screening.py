@@ -21,11 +21,14 @@ def toward_the_boundary(label, X):
 
 @pytest.mark.parametrize(("width", "density"), [(3, 1), (80, 1), (700, 0.02)])
 @pytest.mark.parametrize("classes", [1, 2, 5])
-def test_labels_near_the_boundary_are_the_float64_ones(classes, width, density):
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_labels_near_the_boundary_are_the_float64_ones(kernel, classes, width, density):
     random = np.random.default_rng(0)
     X = random.normal(size=(400, width)) * (random.random((400, width)) < density) + 1000 * (density == 1)
     form = np.asarray if density == 1 else scipy.sparse.csr_matrix
-    model = (SVC(C=3) if classes > 1 else OneClassSVM()).fit(form(X), np.arange(400) % classes)
+    model = (SVC(C=3, kernel=kernel) if classes > 1 else OneClassSVM(kernel=kernel)).fit(
+        form(X), np.arange(400) % classes
+    )
 
     def label(rows):
         scores = model.decision_function(form(rows))

@@ -16,7 +16,7 @@ _CHUNK_VALUES = 2**17
 
 
 @dataclass(frozen=True)
-class Distinct:
+class UniqueRows:
     """`first[d]` is a row that stands for distinct row d, and `of_row[r]` is the distinct row that r equals.
 
     Distinct rows are sorted by class: `codes` has their classes, and class c has those from `starts[c]` on.
@@ -28,7 +28,7 @@ class Distinct:
     starts: Indices
 
     @classmethod
-    def of(cls, X: Matrix, y: Any, classes: int, merge: bool) -> "Distinct":
+    def of(cls, X: Matrix, y: Any, classes: int, merge: bool) -> "UniqueRows":
         """Rows are equal if their `y` is too. With no `classes`, all rows count as class 0."""
         count, width = X.shape
         hashes = np.arange(count, dtype=np.uint64)
