@@ -104,8 +104,9 @@ class Server:
         return response.json()
 
     def upload(self, name, model, promote=False):
-        """Publish a `svmcore.Model`. Returns its version number."""
-        response = self.http.post(f"/models/{name}/versions", params={"promote": promote}, content=model.to_bytes())
+        """Publish a `svmcore.Model`. Returns its version number. `promote` is forced."""
+        query = {"promote": promote, "force": promote}
+        response = self.http.post(f"/models/{name}/versions", params=query, content=model.to_bytes())
         assert response.status_code == 201, response.text
         return response.json()["version"]
 

@@ -57,7 +57,9 @@ def test_promotion_during_a_stream_on_two_workers(pair):
         streams = [pool.submit(stream, client) for client in clients]
         try:
             for number in (2, 3, 4):
-                server.http.put("/models/stream/aliases/live", json={"version": number}).raise_for_status()
+                server.http.put(
+                    "/models/stream/aliases/live", json={"version": number, "force": True}
+                ).raise_for_status()
                 promoted = number
         finally:
             done.set()

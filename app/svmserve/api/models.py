@@ -3,7 +3,7 @@
 from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from svmcore.model import Model
@@ -11,17 +11,18 @@ from svmcore.model.file import is_safetensors
 from svmcore.report import Report
 from svmserve.api.call import CallDep
 from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
-from svmserve.api.query import ModelPath, VersionPath
+from svmserve.api.query import FORCE, PROMOTE, ModelPath, VersionPath, check_force
 from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
 from svmserve.api.uploads import FORM, sent_file
 from svmserve.errors import Damaged, Invalid, NotFound
 from svmserve.records import Event, Version
-from svmserve.registry import ModelState, check_name, unconverged_warnings
+from svmserve.registry import ModelState, check_name
 from svmserve.scoring import bodies
 from svmserve.scoring.parameters import VERSION
 
 OCTETS = "application/octet-stream"
+_BREAKING = "Set live even if that breaks its callers. The query or the body may say so."
 
 # The page's examples change the model that its /train example makes, and leave the shipped one alone.
 ChangedModel = Annotated[str, Path(openapi_examples=example("example"))]
@@ -65,13 +66,14 @@ class VersionDetail(Version):
 
 class Uploaded(FromModel):
     live: bool = Field(description="Whether the version went live.")
-    warnings: list[str] = Field([], description="Left out if there are none.")
+    warnings: list[str] = Field([], description="What held it back. Left out if there are none.")
 
 
 class AliasTarget(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: StrictInt | str = Field(description=VERSION)
+    force: StrictBool = Field(False, description=_BREAKING)
 
 
 def _detail(state: ModelState) -> ModelDetail:
@@ -128,18 +130,20 @@ async def upload_version(
     call: CallDep,
     response: Response,
     name: ChangedModel,
-    promote: Annotated[bool, Query(description="Make it live, if its fit converged.")] = False,
+    promote: Annotated[bool, Query(description=PROMOTE)] = False,
+    force: Annotated[bool, Query(description=FORCE)] = False,
 ) -> Uploaded:
     """Add a svmserve model file as a new version. It is checked whole first."""
     check_name(name)
+    check_force(promote, force)
 
     def publish(file: IO[bytes]) -> Uploaded:
         # What does not even start as a model file is refused on its start alone.
         head = file.read(16)
         file.seek(0)
         model = Model.from_bytes(file.read() if is_safetensors(head) else head)
-        made = call.service.registry.publish(name, model, promote=promote)
-        return Uploaded(model=name, version=made.version, live=made.live, warnings=unconverged_warnings(model.report))
+        made = call.service.registry.publish(name, model, promote=promote, force=force)
+        return Uploaded(model=name, version=made.version, live=made.live, warnings=list(made.warnings))
 
     async with sent_file(call) as file:
         uploaded = await call.in_thread(call.service.readers, publish, file)
@@ -150,13 +154,18 @@ async def upload_version(
 @router.put(
     "/{name}/aliases/{alias}", openapi_extra=takes({"application/json": json_body(AliasTarget, {"version": "latest"})})
 )
-async def set_alias(call: CallDep, name: ChangedModel, alias: AliasPath) -> ModelDetail:
+async def set_alias(
+    call: CallDep, name: ChangedModel, alias: AliasPath, force: Annotated[bool, Query(description=_BREAKING)] = False
+) -> ModelDetail:
     """Point an alias at a version. Once this answers, every replica serves it."""
     try:
         target = AliasTarget.model_validate(bodies.fields(await call.body()))
     except ValidationError:
-        raise Invalid('the body must hold only a version\'s number or alias: send {"version": 3}') from None
-    return _detail(await run_in_threadpool(call.service.registry.set_alias, name, alias, target.version))
+        raise Invalid(
+            'the body holds only a version\'s number or alias, and perhaps force: send {"version": 3}'
+        ) from None
+    change = call.service.registry.set_alias
+    return _detail(await run_in_threadpool(change, name, alias, target.version, force=force or target.force))
 
 
 @router.post("/{name}/rollback")

@@ -5,13 +5,25 @@ from typing import Annotated
 from fastapi import Path, Query, Request
 
 from svmserve.api.openapi import example
+from svmserve.errors import Invalid
 from svmserve.scoring.parameters import MODEL, VERSION, check_names
+
+PROMOTE = (
+    "Make the new version live, unless its fit did not converge, it is no better than its baseline, or it would "
+    "break the live version's callers. Without it, only a model's first converged version goes live."
+)
+FORCE = "With promote: make it live whatever would hold it back."
 
 ModelQuery = Annotated[str | None, Query(description=MODEL, openapi_examples=example("iris"))]
 VersionQuery = Annotated[str, Query(description=VERSION)]
 ModelPath = Annotated[str, Path(openapi_examples=example("iris"))]
 VersionPath = Annotated[str, Path(description=VERSION, openapi_examples=example("latest"))]
 Offset = Annotated[int, Query(ge=0, description="How many to skip.")]
+
+
+def check_force(promote: bool, force: bool) -> None:
+    if force and not promote:
+        raise Invalid("force overrules the checks on promote: set promote too, or leave force out")
 
 
 async def refuse_unknown_parameters(request: Request) -> None:

@@ -17,7 +17,7 @@ from svmcore.report import Label
 from svmcore.spec import TrainSpec
 from svmserve.api.call import Call, CallDep
 from svmserve.api.openapi import example, form_body, json_body, takes
-from svmserve.api.query import Offset
+from svmserve.api.query import FORCE, PROMOTE, Offset, check_force
 from svmserve.api.scoring import Row
 from svmserve.api.service import Service, ServiceDep
 from svmserve.api.uploads import FORM, TEMPORARY, Upload, labelled_data
@@ -29,7 +29,6 @@ from svmserve.storage import disk_errors
 MAX_WAIT_SECONDS = 3600
 
 _MODEL = "The name to publish the new version under."
-_PROMOTE = "Make the new version live, if its fit converges. A model's first converged version goes live by itself."
 _EXAMPLE = {
     "instances": [[1, 1], [1, 2], [2, 1], [2, 2], [5, 5], [5, 6], [6, 5], [6, 6]],
     "targets": ["low"] * 4 + ["high"] * 4,
@@ -47,7 +46,8 @@ class Training(TrainSpec):
     instances: list[Row] = Field(min_length=1)
     targets: list[Label | None] | None = Field(None, description="A value for each row, unless target names a column.")
     model: str | None = Field(None, description=_MODEL)
-    promote: bool = Field(False, description=_PROMOTE)
+    promote: bool = Field(False, description=PROMOTE)
+    force: bool = Field(False, description=FORCE)
 
 
 class JobPage(BaseModel):
@@ -66,7 +66,8 @@ async def train(
     call: CallDep,
     response: Response,
     model: Annotated[str | None, Query(description=_MODEL, openapi_examples=example("example"))] = None,
-    promote: Annotated[bool | None, Query(description=_PROMOTE)] = None,
+    promote: Annotated[bool | None, Query(description=PROMOTE)] = None,
+    force: Annotated[bool | None, Query(description=FORCE)] = None,
     wait: Wait = 0,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="Sending the same request again gives the same job.")
@@ -82,8 +83,10 @@ async def train(
         name = _given_once("model", model, options, str)
         if name is None:
             raise Invalid("the model has no name: add ?model=NAME")
-        going_live = bool(_given_once("promote", promote, options, bool))
-        job = await run_in_threadpool(_submit, call.service, name, upload, options, going_live, idempotency_key)
+        promote = bool(_given_once("promote", promote, options, bool))
+        force = bool(_given_once("force", force, options, bool))
+        check_force(promote, force)
+        job = await run_in_threadpool(_submit, call.service, name, upload, options, promote, force, idempotency_key)
     # The data is stored, and the wait may be long.
     del upload
     call.release()
@@ -133,7 +136,7 @@ def _given_once(name: str, in_query: Any, options: dict[str, Any], kind: type) -
 
 
 def _submit(
-    service: Service, name: str, upload: Upload, options: dict[str, Any], promote: bool, key: str | None
+    service: Service, name: str, upload: Upload, options: dict[str, Any], promote: bool, force: bool, key: str | None
 ) -> Job:
     check_name(name)
     spec = TrainSpec.parse(options)
@@ -143,7 +146,9 @@ def _submit(
             with disk_errors(TEMPORARY):
                 path = Path(stack.enter_context(NamedTemporaryFile(prefix="svmserve-")).name)
                 path.write_bytes(msgspec.json.encode({"instances": upload.source, "targets": upload.targets}))
-        return service.jobs.submit(name, path, spec, file_name=upload.name, promote=promote, idempotency_key=key)
+        return service.jobs.submit(
+            name, path, spec, file_name=upload.name, promote=promote, force=force, idempotency_key=key
+        )
 
 
 def _check_data(upload: Upload, spec: TrainSpec, limits: Limits) -> None:

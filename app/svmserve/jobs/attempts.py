@@ -142,7 +142,7 @@ class Attempts:
             with suppress(ServiceError):
                 if published := self._when_available(ask, order.request):
                     self._registry.settle()
-                    return Outcome(version=published.version, live=published.live)
+                    return Outcome.of(published)
         return failure
 
     def _when_available(self, ask: Callable[[str, str], Published | None], request: JobRequest) -> Published | None:

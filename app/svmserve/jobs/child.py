@@ -20,11 +20,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from svmcore.errors import InputError
+from svmcore.spec import TrainSpec
 from svmserve.errors import Damaged, NotFound, Revoked, ServiceError, Unavailable
 from svmserve.jobs.job import JobRequest, Message, Order, Outcome
 from svmserve.logs import configure_logging
@@ -68,11 +69,18 @@ class Fitting:
     def _train_and_publish(self, job: str, request: JobRequest) -> Outcome:
         registry, name = self._registry, request.model
         if published := self._patiently(lambda: registry.published_by(name, request.ticket), 0.0):
-            outcome = Outcome(version=published.version, live=published.live)
+            outcome = Outcome.of(published)
             with suppress(NotFound, Damaged):
                 outcome.report = self._patiently(lambda: registry.load(name, published.version), 1.0).report
             registry.settle()
             return outcome
+        # Another release may have queued the job. It is fitted as far as this one can, and no one is served it unasked.
+        options = {option: value for option, value in request.options.items() if option in TrainSpec.model_fields}
+        doubts = [
+            f'it was trained without the option "{option}", which this worker\'s release does not know'
+            for option in request.options
+            if option not in options
+        ]
         # Not after an hour's fit. A store that is only down may be back by then.
         with suppress(Unavailable):
             registry.check_writable(name)
@@ -80,27 +88,30 @@ class Fitting:
             path = self._patiently(lambda: self._uploads.local_path(request.upload, Path(scratch)), 0.0)
             if path is None:
                 raise NotFound("the job's data is gone: give the servers and the workers the same SVMSERVE_UPLOADS")
-            model = self._train(path, request)
+            model = self._train(path, request.file_name, options)
         self._report("publishing", 1.0)
         made = self._patiently(
-            lambda: registry.publish(name, model, promote=request.promote, job=job, ticket=request.ticket), 1.0
+            lambda: registry.publish(
+                name, model, promote=request.promote, force=request.force, doubts=doubts, job=job, ticket=request.ticket
+            ),
+            1.0,
         )
-        return Outcome(version=made.version, live=made.live, report=model.report)
+        return Outcome.of(made, model.report)
 
-    def _train(self, path: Path, request: JobRequest) -> "Model":
+    def _train(self, path: Path, file_name: str | None, options: dict[str, Any]) -> "Model":
         from svmcore.training import train
 
         source, targets = path, None
-        if request.file_name is None:
+        if file_name is None:
             body = msgspec.json.decode(path.read_bytes())
             source, targets = body["instances"], body.get("targets")
         return train(
             source,
             targets,
-            name=request.file_name,
+            name=file_name,
             limits=self._settings.limits(),
             progress=lambda progress: self._report(progress.stage, progress.fraction),
-            **{"max_time": self._settings.job_max_time, **request.options},
+            **{"max_time": self._settings.job_max_time, **options},
         )
 
     def _patiently(self, action: Callable[[], T], fraction: float) -> T:

@@ -16,7 +16,7 @@ from dbos import error as dbos_error
 from svmserve.errors import StorageFull, Unavailable
 from svmserve.jobs.job import JobRequest, Outcome, QueueStats, Totals
 from svmserve.records import Job, JobProgress, Status
-from svmserve.registry import unconverged_warnings
+from svmserve.registry.promotion import UNCONVERGED, held_back
 from svmserve.settings import Settings
 from svmserve.storage import disk_errors
 
@@ -227,8 +227,14 @@ class Database:
             live=outcome.live,
             report=outcome.report,
             error=error if status == "failed" else None,
-            warnings=unconverged_warnings(outcome.report) if outcome.report and not outcome.live else [],
+            warnings=outcome.warnings or _unconverged(outcome),
         )
+
+
+def _unconverged(outcome: Outcome) -> list[str]:
+    """The first release stored no warnings with an outcome, and held a version back for this reason alone."""
+    stopped_short = outcome.report and not outcome.report.converged and not outcome.live
+    return [held_back([UNCONVERGED])] if stopped_short else []
 
 
 def _create_sqlite(path: Path) -> None:

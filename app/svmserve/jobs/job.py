@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from svmcore.report import Report
 from svmserve.records import ENDED, Job, JobProgress, Status
+from svmserve.registry import Published
 
 __all__ = ["Job", "JobProgress", "JobRequest", "Message", "Order", "Outcome", "QueueStats", "Status", "Totals"]
 
@@ -54,6 +55,7 @@ class JobRequest(BaseModel):
     file_name: str | None = Field(description='None if the upload is JSON: {"instances": ..., "targets": ...}.')
     options: dict[str, Any]
     promote: bool
+    force: bool = False
     fingerprint: str | None = Field(description="The hash of all the above and the data, under an idempotency key.")
 
     @property
@@ -70,6 +72,11 @@ class Outcome(BaseModel):
     report: Report | None = None
     error: str | None = None
     cancelled: bool = False
+    warnings: list[str] = []
+
+    @classmethod
+    def of(cls, published: Published, report: Report | None = None) -> "Outcome":
+        return cls(version=published.version, live=published.live, warnings=list(published.warnings), report=report)
 
 
 class Order(BaseModel):

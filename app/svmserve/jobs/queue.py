@@ -50,6 +50,7 @@ class Jobs:
         *,
         file_name: str | None,
         promote: bool = False,
+        force: bool = False,
         idempotency_key: str | None = None,
     ) -> Job:
         """Store a copy of `data` and queue a job for it. Both are durable when this returns.
@@ -70,7 +71,8 @@ class Jobs:
             file_name=file_name,
             options=options,
             promote=promote,
-            fingerprint=_fingerprint(data, model, options, promote) if idempotency_key else None,
+            force=force,
+            fingerprint=_fingerprint(data, model, options, "force" if force else promote) if idempotency_key else None,
         )
         job_id = hashlib.sha256(ascii(idempotency_key).encode()).hexdigest()[:32] if idempotency_key else request.ticket
         job, queued = self._database().find(job_id) or self._enqueue(job_id, request, data)

@@ -3,7 +3,7 @@
 from svmserve.records import LATEST, LIVE, Event, Version
 from svmserve.registry.cache import Loaded, ModelCache
 from svmserve.registry.state import ModelState, check_name
-from svmserve.registry.versions import Published, Registry, unconverged_warnings
+from svmserve.registry.versions import Published, Registry
 
 __all__ = [
     "LATEST",
@@ -16,5 +16,4 @@ __all__ = [
     "Registry",
     "Version",
     "check_name",
-    "unconverged_warnings",
 ]

@@ -38,6 +38,7 @@ class Record(Event):
     format: Literal[1] = 1
     ticket: str = Field(default_factory=lambda: secrets.token_hex(16))
     published: Version | None = None
+    held_back: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from svmcore.errors import ModelFileError
 from svmserve.errors import Conflict, Damaged, NotFound, Revoked, ServiceError, StorageFull
 from svmserve.records import FILE_PATTERN, LIVE, Version
+from svmserve.registry import promotion
 from svmserve.registry.log import Log
 from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias, check_name
 from svmserve.settings import Settings
@@ -20,15 +21,15 @@ from svmserve.storage import open_store
 
 if TYPE_CHECKING:
     from svmcore.model import Model
-    from svmcore.report import Report
 
 
 @dataclass(frozen=True)
 class Published:
-    """A new version's number, and whether it went live."""
+    """A new version's number, and whether it went live. `warnings` says what held it back."""
 
     version: int
     live: bool
+    warnings: tuple[str, ...] = ()
 
 
 class Registry:
@@ -67,10 +68,19 @@ class Registry:
             raise _damaged(name, found, str(error)) from error
 
     def publish(
-        self, name: str, model: "Model", *, promote: bool = False, job: str | None = None, ticket: str | None = None
+        self,
+        name: str,
+        model: "Model",
+        *,
+        promote: bool = False,
+        force: bool = False,
+        doubts: Sequence[str] = (),
+        job: str | None = None,
+        ticket: str | None = None,
     ) -> Published:
-        """Add a version. If it converged, it goes live when `promote` is set or no version has been live yet.
+        """Add a version. It goes live when `promote` is set or no version has been live yet, unless it is held back.
 
+        A poor fit, a change that would break callers, or any `doubts` hold it back, and `force` overrules them.
         A `ticket` publishes at most once: a second call returns the first one's version.
         """
         check_name(name)
@@ -81,7 +91,8 @@ class Registry:
 
         def rule(state: ModelState) -> Record:
             number, now = state.last_number + 1, datetime.now(UTC)
-            live = report.converged and (promote or not state.been_live)
+            reasons = [*promotion.flaws(report, promote), *doubts, *(self._breaks(state, model) if promote else ())]
+            live = (promote or not state.been_live) and (force or not reasons)
             version = Version(
                 version=number,
                 created=now,
@@ -91,7 +102,14 @@ class Registry:
                 converged=report.converged,
                 job=job,
             )
-            return Record(action="publish", time=now, version=number, alias=LIVE if live else None, published=version)
+            return Record(
+                action="publish",
+                time=now,
+                version=number,
+                alias=LIVE if live else None,
+                published=version,
+                held_back=None if live else reasons or None,
+            )
 
         self._store.create(f"{name}/files/{file}", data)
         try:
@@ -123,14 +141,22 @@ class Registry:
         """Make sure that `ticket` never publishes. If it has already, return what it published."""
         return _published(self._log.append(name, lambda _: Record(action="cancel"), ticket)[0])
 
-    def set_alias(self, name: str, alias: str, version: str | int) -> ModelState:
-        """Point `alias` at a version that loads. Promotion is setting `live`."""
+    def set_alias(self, name: str, alias: str, version: str | int, *, force: bool = False) -> ModelState:
+        """Point `alias` at a version that loads. Setting `live` is promotion, which needs `force` to break callers."""
         check_alias(alias)
         target = self.state(name).resolve(version)
-        self.load(name, target)
-        return self._change(
-            name, lambda state: Record(action="alias", alias=alias, version=state.resolve(target.version).version)
-        )
+        model = self.load(name, target)
+
+        def rule(state: ModelState) -> Record:
+            number = state.resolve(target.version).version
+            if alias == LIVE and not force and (reasons := self._breaks(state, model)):
+                raise Conflict(
+                    f'version {number} of model "{name}" would break the live version\'s callers, because '
+                    f"{'; and '.join(reasons)}. Change the callers first, then promote it with force"
+                )
+            return Record(action="alias", alias=alias, version=number)
+
+        return self._change(name, rule)
 
     def delete_alias(self, name: str, alias: str) -> ModelState:
         check_alias(alias)
@@ -143,7 +169,7 @@ class Registry:
         return self._change(name, rule)
 
     def rollback(self, name: str) -> ModelState:
-        """Step one further back through the versions that were live."""
+        """Step one further back through the versions that were live. No check of promotion stands in its way."""
 
         def rule(state: ModelState) -> Record:
             target = state.rollback_target()
@@ -199,6 +225,16 @@ class Registry:
                         if ours and when < cutoff and file not in kept:
                             self._store.delete(f"{name}/{part}/{file}")
 
+    def _breaks(self, state: ModelState, model: "Model") -> list[str]:
+        if LIVE not in state.aliases:
+            return []
+        try:
+            return promotion.breaks(self.load(state.name, state.resolve(LIVE)), model)
+        except (Damaged, NotFound):
+            # A damaged version has no callers to break. If it was deleted meanwhile, the log has grown,
+            # so the writer loses its race and checks again.
+            return []
+
     def _folders(self) -> list[str]:
         return sorted(name for name in self._store.folders() if re.fullmatch(NAME_PATTERN, name))
 
@@ -218,20 +254,11 @@ class Registry:
             self._store.delete(f"{name}/files/{file}")
 
 
-def unconverged_warnings(report: "Report") -> list[str]:
-    """Why `publish` kept a version from going live, where that is not what its caller would expect."""
-    if report.converged:
-        return []
-    return [
-        "the fit did not converge, so this version did not go live, which it does not even with promote: "
-        "train again as the report's warnings say, or point the alias live at it"
-    ]
-
-
 def _published(record: Record | None) -> Published | None:
     if record is None or record.published is None:
         return None
-    return Published(record.published.version, record.alias == LIVE)
+    warnings = (promotion.held_back(record.held_back),) if record.held_back else ()
+    return Published(record.published.version, record.alias == LIVE, warnings)
 
 
 def _damaged(name: str, version: Version, why: str) -> Damaged:

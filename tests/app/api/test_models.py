@@ -16,7 +16,7 @@ def test_promotion_rollback_and_aliases(server):
         server.upload("steps", naming_model(number))
     assert (answering(http, "steps"), answering(http, "steps", version="latest")) == (1, 3)
     for alias, version in [("live", 2), ("canary", "latest"), ("live", "canary")]:
-        state = http.put(f"/models/steps/aliases/{alias}", json={"version": version}).json()
+        state = http.put(f"/models/steps/aliases/{alias}", json={"version": version, "force": True}).json()
     assert state["aliases"] == {"live": 3, "canary": 3}
     assert http.get("/models/steps/versions/3").json()["aliases"] == ["live", "canary"]
     for expected in (2, 1):

@@ -55,7 +55,7 @@ def test_every_type_trains_and_scores_as_scikit_learn_does(server, kind, referen
 @pytest.mark.parametrize("labels", [["007", "7"], [False, True], [2**53, 2**53 + 1], ["<b>x</b>", "=1+1"]], ids=str)
 def test_labels_come_back_with_their_value_and_type(server, labels):
     rows = [[0], [0.5], [5], [5.5]]
-    job = server.train("labels", instances=rows, targets=[labels[0]] * 2 + [labels[1]] * 2, promote=True)
+    job = server.train("labels", instances=rows, targets=[labels[0]] * 2 + [labels[1]] * 2, promote=True, force=True)
     answer = score(server.http, "/predict", "labels", [[0], [5]])
     assert answer["version"] == job["version"]
     assert json.dumps(answer["predictions"]) == json.dumps(labels)

@@ -105,3 +105,21 @@ def test_a_bad_request_is_refused_before_the_202(http, query, sent, words):
 def test_an_unknown_job_is_a_404(http):
     assert "no job" in refusal(http.get(f"/jobs/{'0' * 32}"), 404)
     assert "no job" in refusal(http.post("/jobs/x/cancel"), 404)
+
+
+def test_a_version_that_would_break_callers_goes_live_only_by_force(server):
+    http, other = server.http, TINY | {"targets": [f"not {label}" for label in TINY["targets"]]}
+    server.train("guarded", **TINY)
+    job = server.train("guarded", **other, promote=True)
+    file = http.get("/models/guarded/versions/2/file").content
+    uploaded = http.post("/models/guarded/versions?promote=true", content=file).json()
+    for answer in (job, http.get(f"/jobs/{job['id']}").json(), uploaded):
+        assert answer["live"] is False
+        assert "its labels are" in answer["warnings"][0]
+    assert "force" in refusal(http.put("/models/guarded/aliases/live", json={"version": 2}), 409)
+    assert "promote" in refusal(http.post("/train?model=guarded&force=true", json=other), 422)
+    assert http.get("/models/guarded").json()["aliases"] == {"live": 1}
+    for forced in ({"json": {"version": 2, "force": True}}, {"json": {"version": 2}, "params": {"force": True}}):
+        assert http.put("/models/guarded/aliases/live", **forced).json()["aliases"] == {"live": 2}
+        assert http.post("/models/guarded/rollback").json()["aliases"] == {"live": 1}
+    assert server.train("guarded", **other, promote=True, force=True)["live"]

@@ -35,7 +35,9 @@ class Site:
         path = self.folder / "request"
         path.write_bytes(data or small_csv())
         spec = TrainSpec(**({"target": "y"} if file_name else {}) | options)
-        return self.jobs.submit(model, path, spec, file_name=file_name, promote=promote, idempotency_key=key)
+        return self.jobs.submit(
+            model, path, spec, file_name=file_name, promote=promote, force=promote, idempotency_key=key
+        )
 
     def long_fit(self, model="m", max_time=600):
         """A job that has begun to fit."""

@@ -64,7 +64,7 @@ class Deployment:
     def submit(self, number):
         return self.insist(
             "POST",
-            f"/train?model={MODELS[number % 3]}&promote=true",
+            f"/train?model={MODELS[number % 3]}&promote=true&force=true",
             first=number % 2,
             headers={"Idempotency-Key": f"job {number}"},
             data={"target": "y", "validation": "false"},

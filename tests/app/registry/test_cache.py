@@ -60,7 +60,7 @@ def test_once_a_promotion_returns_no_replica_serves_the_old_version(settings, mo
         askers = [threads.submit(ask) for _ in range(2)]
         try:
             for label in range(2, 12):
-                promoted[0] = registry.publish("m", model(label), promote=True).version
+                promoted[0] = registry.publish("m", model(label), promote=True, force=True).version
                 registry.delete_version("m", label - 1)
         finally:
             done.set()
@@ -117,7 +117,7 @@ def test_loaded_models_serve_while_the_bucket_is_down_and_catch_up_after(setting
             with pytest.raises(Unavailable):
                 cache.get("m", 2)
             s3.start()
-            registry.set_alias("m", "live", 2)
+            registry.set_alias("m", "live", 2, force=True)
             eventually(lambda: cache.get().version == 2, 10)
 
 
@@ -127,7 +127,7 @@ def test_an_outage_in_the_middle_of_a_swap_leaves_the_old_version_serving(settin
         registry.publish("m", model(1))
         with replica(registry.settings) as cache:
             cache.warm()
-            registry.publish("m", model(2), promote=True)
+            registry.publish("m", model(2), promote=True, force=True)
             eventually(lambda: cache.state("m").aliases == {"live": 2}, 10)
             s3.stop()
             loaded = cache.get("m")

@@ -23,7 +23,7 @@ def test_only_the_first_version_goes_live_by_itself(registry, model):
     assert registry.publish("m", model(1)) == Published(1, live=True)
     assert registry.publish("m", model(2)) == Published(2, live=False)
     assert registry.load("m").predict([[0.0]])[0] == 1
-    assert registry.publish("m", model(3), promote=True) == Published(3, live=True)
+    assert registry.publish("m", model(3), promote=True, force=True) == Published(3, live=True)
     registry.delete_alias("m", "live")
     assert registry.publish("m", model(4)) == Published(4, live=False)
 
@@ -35,7 +35,7 @@ def test_an_unconverged_version_goes_live_only_by_promotion(registry, model):
     with pytest.raises(NotFound, match="no live version: promote one of 1"):
         registry.load("m")
     assert registry.publish("m", model(2)).live
-    assert registry.set_alias("m", "live", 1).aliases == {"live": 1}
+    assert registry.set_alias("m", "live", 1, force=True).aliases == {"live": 1}
 
 
 def test_latest_is_numeric_and_a_number_is_never_reused(registry, model):
@@ -63,11 +63,11 @@ def test_deleting_a_version_spares_its_twin_and_an_aliased_one(registry, model):
 
 def test_each_rollback_steps_further_back_and_skips_deleted_versions(registry, model):
     for label in (1, 2, 3, 4):
-        registry.publish("m", model(label), promote=True)
-    registry.set_alias("m", "live", 4)
+        registry.publish("m", model(label), promote=True, force=True)
+    registry.set_alias("m", "live", 4, force=True)
     registry.delete_version("m", 2)
     assert registry.rollback("m").aliases["live"] == 3
-    registry.publish("m", model(5), promote=True)
+    registry.publish("m", model(5), promote=True, force=True)
     assert [Registry(registry.settings).rollback("m").aliases["live"] for _ in range(2)] == [3, 1]
     with pytest.raises(Conflict, match="no earlier live version"):
         registry.rollback("m")
@@ -129,10 +129,10 @@ def test_racing_writers_keep_every_rule(settings, model, kind):
 @pytest.mark.parametrize("harm", [lambda b: b[: len(b) // 2], lambda b: b[:-1] + bytes([b[-1] ^ 1]), None])
 def test_a_damaged_version_is_named_and_cannot_go_live(registry, model, harm):
     for label in (1, 2):
-        registry.publish("m", model(label), promote=True)
+        registry.publish("m", model(label), promote=True, force=True)
     path = Path(registry.settings.models, "m/files", registry.state("m").versions[1].file)
     path.write_bytes(harm(path.read_bytes())) if harm else path.unlink()
-    for action in (lambda: registry.set_alias("m", "live", 1), lambda: registry.rollback("m")):
+    for action in (lambda: registry.set_alias("m", "live", 1, force=True), lambda: registry.rollback("m")):
         with pytest.raises(Damaged, match='version 1 of model "m" is damaged'):
             action()
     assert registry.load("m").predict([[0.0]])[0] == 2
@@ -167,7 +167,7 @@ def test_a_full_disk_leaves_the_registry_whole(registry, model, monkeypatch, fai
 
     monkeypatch.setattr(os, "link", link_until_full)
     with pytest.raises(StorageFull, match="free some space"):
-        registry.publish("m", model(2), promote=True)
+        registry.publish("m", model(2), promote=True, force=True)
     assert sorted(Path(registry.settings.models).rglob("*")) == before
     assert registry.publish("m", model(2)).version == 2
 
@@ -203,7 +203,7 @@ def test_the_sweep_takes_only_old_leftovers_of_ours(registry, model):
 def test_a_folder_restored_from_a_backup_is_read_afresh(registry, model, tmp_path):
     registry.publish("m", model(1))
     shutil.copytree(registry.settings.models, tmp_path / "backup")
-    registry.publish("m", model(2), promote=True)
+    registry.publish("m", model(2), promote=True, force=True)
     assert registry.state("m").aliases == {"live": 2}
     shutil.rmtree(registry.settings.models)
     (tmp_path / "backup").rename(registry.settings.models)

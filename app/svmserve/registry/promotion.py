@@ -1,0 +1,96 @@
+"""What keeps a version from going live: a poor fit, or a change that would break the live version's callers."""
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from svmcore.report import Report
+
+if TYPE_CHECKING:
+    from svmcore.model import Model
+
+UNCONVERGED = "its fit did not converge (the report's warnings say what to change)"
+
+_ANSWERS = {
+    "svc": "labels",
+    "nu_svc": "labels",
+    "svr": "numbers",
+    "nu_svr": "numbers",
+    "one_class": "1 or -1 for an anomaly",
+}
+# Columns of these kinds take any cell. The other kinds refuse a cell that is not of their own form.
+_LENIENT = ("category", "boolean", "text")
+_MOST_NAMED = 10
+
+
+def flaws(report: Report, promoted: bool) -> list[str]:
+    """Why this fit should not serve. A first version that no one promoted only has to converge: it displaces none."""
+    found = [] if report.converged else [UNCONVERGED]
+    if promoted and (failure := report.baseline_failure):
+        found.append(f"on held-out rows its {failure}")
+    return found
+
+
+def breaks(live: "Model", new: "Model") -> list[str]:
+    """Each way in which a caller that `live` serves would be refused or misled by `new`."""
+    return _answer_changes(live, new) + _input_changes(live, new)
+
+
+def held_back(reasons: Iterable[str]) -> str:
+    return (
+        f"this version did not go live, because {'; and '.join(reasons)}. "
+        "To serve it all the same, promote it with force"
+    )
+
+
+def _answer_changes(live: "Model", new: "Model") -> list[str]:
+    before, after = _ANSWERS[live.report.type], _ANSWERS[new.report.type]
+    if before != after:
+        return [f"it answers {after}, where the live version answers {before}"]
+    found = []
+    if _typed(live) != _typed(new):
+        found.append(f"its labels are {_named(new.classes)}, where the live version's are {_named(live.classes)}")
+    if live.has_probabilities and not new.has_probabilities:
+        found.append("it has no probabilities, which the live version has (train it with probability)")
+    return found
+
+
+def _typed(model: "Model") -> set[tuple[bool, object]]:
+    """Python counts True as 1, which a reader of JSON does not."""
+    return {(isinstance(label, bool), label) for label in model.classes or ()}
+
+
+def _input_changes(live: "Model", new: "Model") -> list[str]:
+    old, now = live.encoder, new.encoder
+    if old.named and not now.named:
+        return ["its columns have no names, and the live version takes rows by name"]
+    if not old.named:
+        # Sparse rows have no fixed length, so a wider model reads all that a narrower one did.
+        wider_sparse = not old.schema and not now.schema and now.n_inputs > old.n_inputs
+        if now.n_inputs != old.n_inputs and not wider_sparse:
+            return [f"it takes {now.n_inputs:,} columns, where the live version takes {old.n_inputs:,}"]
+        twins = list(zip(old.schema, now.schema, strict=False))
+    else:
+        used = {column.name: column for column in old.schema if column.kind != "unused"}
+        if added := [column.name for column in now.schema if column.kind != "unused" and column.name not in used]:
+            columns = "a column" if len(added) == 1 else "columns"
+            return [f"it needs {columns} that the live version does not: {_named(added)}"]
+        # A row sent as a list would still be accepted, and read wrongly.
+        if now.n_inputs == old.n_inputs and (moved := _moved(live, new)):
+            return [f"its columns are in another order, which would misread rows sent as lists: {_named(moved)}"]
+        twins = [(used[column.name], column) for column in now.schema if column.name in used]
+    return [
+        f'it reads column "{after.name}" as {after.kind}, where the live version reads it as {before.kind}'
+        for before, after in twins
+        if after.kind not in (before.kind, "unused", *_LENIENT) and before.kind != "unused"
+    ][:_MOST_NAMED]
+
+
+def _moved(live: "Model", new: "Model") -> list[str]:
+    pairs = zip(live.encoder.schema, new.encoder.schema, strict=False)
+    return [after.name for before, after in pairs if after.kind != "unused" and after.name != before.name]
+
+
+def _named(values: list[Any] | None) -> str:
+    shown = [f"{json.dumps(value, ensure_ascii=False):.80}" for value in (values or [])[:_MOST_NAMED]]
+    return ", ".join(shown) + (", ..." if len(values or []) > _MOST_NAMED else "")
