@@ -59,22 +59,27 @@ class Metrics(_Record):
         default=None, description="(predicted, actual minus predicted) for up to 200 rows."
     )
     flagged: float | None = Field(default=None, description="The share of rows that a one-class model calls anomalies.")
+    standard_error: float | None = Field(default=None, description="Of accuracy or r2. Related rows count as one.")
     baseline: Baseline | None = None
     warnings: list[str] = []
 
     @property
     def baseline_failure(self) -> str | None:
         """In words, how the model is no better than its baseline; None if it is better, or has none."""
-        base = self.baseline or Baseline()
-        if self.r2 is not None and base.rmse and self.r2 <= 0:
-            return f"R2 is {self.r2:.3g}: no better than always answering the mean"
+        base, margin = self.baseline or Baseline(), 2 * (self.standard_error or 0)
+        # Luck seldom lifts R2 to 0.1, however wide a few huge targets make its error.
+        if self.r2 is not None and base.rmse and self.r2 <= min(margin, 0.1):
+            doubt = ", but for chance" * (self.r2 > 0)
+            return f"R2 is {self.r2:.3g}: no better than always answering the mean{doubt}"
         plain, balanced = self.accuracy, self.balanced_accuracy
         commonest, chance = base.accuracy, base.balanced_accuracy
         if plain is None or balanced is None or commonest is None or chance is None or chance == 1:
             return None
         # A model weighted towards a rare class gives up accuracy on purpose, so it has to fail on both counts.
-        if plain <= commonest + 1e-12 and balanced < chance + 0.1:
-            return f"accuracy is {plain:.1%}: no better than always answering the commonest label ({commonest:.1%})"
+        if plain <= commonest + margin + 1e-12 and balanced < chance + max(0.1, margin):
+            doubt = ", but for chance" * (plain > commonest + 1e-12)
+            verdict = f"no better than always answering the commonest label ({commonest:.1%})"
+            return f"accuracy is {plain:.1%}: {verdict}{doubt}"
         return None
 
 

@@ -117,6 +117,9 @@ class TrainSpec(BaseModel):
         None, description="The scikit-learn scorer that tune maximises (default accuracy, balanced_accuracy or r2)."
     )
     validation: bool = Field(True, description="Measure the model on held-out rows.")
+    group: Column | None = Field(None, description="The column whose rows stay together in a fold (default: detected).")
+    time: Column | None = Field(None, description="The column in whose order to validate (default: detected).")
+    split: Literal["auto", "random"] = Field("auto", description="random turns off the detection of group and time.")
     max_time: Positive | None = Field(None, description="Seconds for the whole job; validation is dropped first.")
     max_iter: Annotated[int, Field(ge=1, lt=2**63)] | None = Field(None, description="The most solver steps in a fit.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds of validation, tuning and calibration.")

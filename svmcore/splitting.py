@@ -19,6 +19,7 @@ _NEVER_HELD_OUT = -1
 # Where each fold in time starts, as a share of the rows. Each is fitted on all that came before it.
 _TIME_FOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _TIME_HOLDOUT = (0.8,)
+_STRETCHES = 20
 _MANY_VALUES = 20
 
 Target = NDArray[Any] | None
@@ -59,6 +60,14 @@ class Splitter:
     def holdout(self, rows: int, y: Target, seed: int) -> list[Fold]:
         """Folds that between them score about a fifth of the rows: one, unless groups last through the times."""
         return self.folds(rows, y, seed)[:1] if self.times is None else self._later(_TIME_HOLDOUT, y, seed)
+
+    def clusters(self) -> Indices | None:
+        """A code for the rows that are no independent evidence of each other: a group, or a stretch of time."""
+        if self.times is None:
+            return self.groups
+        stretches = np.sort(self.times).searchsorted(self.times) * _STRETCHES // len(self.times)
+        # A few whole years make too few stretches to show their spread.
+        return stretches if len(np.unique(stretches)) >= FOLDS else self.groups
 
     def calibration_folds(self, y: Indices, weight: Floats, same: Indices, seed: int) -> list[tuple[Floats, Floats]]:
         """For each fold, the weight to fit on and the weight to score, summed over the rows with one code in `same`.

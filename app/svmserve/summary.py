@@ -49,7 +49,16 @@ def label(value: "Label") -> str:
 
 
 def metrics(measured: "Metrics") -> dict[str, Figure]:
-    """The metrics that apply, by their titles, the headline one first."""
+    """The overall metrics, then each class's precision and recall."""
+    figures = overall(measured)
+    for one in measured.per_class or ():
+        for title, share in (("Precision", one.precision), ("Recall", one.recall)):
+            figures[f"{title} of {label(one.label)}"] = Figure("-" if share is None else f"{share:.2%}", None)
+    return figures
+
+
+def overall(measured: "Metrics") -> dict[str, Figure]:
+    """The metrics that apply to all the rows, by their titles, the headline one first."""
     figures = {}
     for name, title in _METRICS.items():
         if (value := getattr(measured, name)) is not None:
@@ -69,6 +78,8 @@ def facts(report: "Report") -> dict[str, str]:
             found[name] = "inf (hard margin)" if value == "inf" else number(value)
     if report.target is not None:
         found["Target"] = report.target
+    if report.positive is not None:
+        found["Positive class"] = label(report.positive)
     if report.rows is not None:
         unlabelled = (
             f", without {report.rows_without_target:,} that have no target" if report.rows_without_target else ""
@@ -84,4 +95,6 @@ def facts(report: "Report") -> dict[str, str]:
         found["Tuned"] = f"{', '.join(tuning.best) or 'nothing'} for {tuning.metric}, {len(tuning.grid)} candidates"
     if report.validation:
         found["Validation"] = report.validation.method
+    if report.split and (report.validation or tuning):
+        found["Split"] = f"{report.split.kind} ({report.split.reason})"
     return found

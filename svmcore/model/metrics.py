@@ -31,7 +31,9 @@ class Predictions:
     probabilities: Floats | None = None
 
     @classmethod
-    def of(cls, machine: Machine, X: Matrix) -> "Predictions":
+    def of(cls, machine: Machine, X: Matrix, floor: float | None = None) -> "Predictions":
+        if floor is not None:
+            return cls(np.maximum(machine.predict(X), floor))
         scores = machine.decision(X) if machine.n_classes == 2 else None
         if machine.platt is None:
             return cls(machine.predict(X), scores)
@@ -63,14 +65,20 @@ def measure(
     weight: Floats,
     classes: Sequence[Label] | None,
     positive: Label | None = None,
+    clusters: Indices | None = None,
 ) -> Metrics:
-    """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model."""
+    """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model.
+
+    Rows with one code in `clusters` are right or wrong together, which widens the standard error.
+    """
     if truth is None:
         return Metrics(rows=len(weight), flagged=float(np.average(predictions.predicted < 0, weights=weight)))
     if classes is None:
         found = _regression(predictions.predicted, truth, weight)
     else:
         found = _classification(predictions, truth, weight, classes)
+    error = _standard_error(found, predictions.predicted, truth, weight, clusters)
+    found = found.model_copy(update={"standard_error": error})
     changes: dict[str, Any] = {}
     if failure := found.baseline_failure:
         changes["warnings"] = [failure, *found.warnings]
@@ -166,6 +174,23 @@ def _classification(predictions: Predictions, truth: Indices, weight: Floats, cl
         baseline=Baseline(accuracy=commonest, balanced_accuracy=chance),
         warnings=warnings,
     )
+
+
+def _standard_error(
+    found: Metrics, predicted: NDArray[Any], truth: NDArray[Any], weight: Floats, clusters: Indices | None
+) -> float | None:
+    """Of accuracy or R2, from each cluster's influence on it."""
+    if found.r2 is None:
+        influence = (predicted == truth) - found.accuracy
+    else:
+        mean, deviation = mean_and_deviation(truth, weight)
+        if not deviation or found.r2 < -1e100:
+            return None
+        influence = np.square((truth - predicted) / deviation) - (1 - found.r2) * np.square((truth - mean) / deviation)
+    sums = influence * (weight / weight.sum())
+    if clusters is not None:
+        sums = np.bincount(np.unique(clusters, return_inverse=True)[1], sums)
+    return math.sqrt(np.square(sums).sum() * len(sums) / (len(sums) - 1)) if len(sums) > 1 else None
 
 
 def _one_against_rest(truth: NDArray[np.bool_], said: NDArray[np.bool_], weight: Floats) -> dict[str, float | None]:

@@ -14,6 +14,7 @@ from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.report import Label
 from svmcore.spec import REGRESSORS, TrainSpec
 from svmcore.splitting import Splitter
+from svmcore.training.leakage import Plan
 from svmcore.training.trainer import Trainer, label_of
 
 _SURELY_CLASSES = 10
@@ -49,6 +50,15 @@ class Dataset:
     def positive(self) -> Label | None:
         return None if self.spec.positive is None else label_of(self.spec.positive, self.classes or ())
 
+    @property
+    def min_prediction(self) -> float | None:
+        """Counts, prices and the like are never negative, so neither are their predictions."""
+        return 0.0 if self.type in REGRESSORS and self.y is not None and self.y.min() >= 0 else None
+
+    def split_by(self, plan: Plan) -> "Dataset":
+        spec = self.spec.model_copy(update={"ignore": (*self.spec.ignore, *plan.left_out)})
+        return replace(self, spec=spec, splitter=plan.splitter)
+
     def take(self, rows: Indices) -> "Dataset":
         y = None if self.y is None else self.y[rows]
         return replace(
@@ -79,6 +89,7 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
     # Positions count the user's columns, and the encoder sees them without the target and the weights.
     lists = {name: tuple(table.names[table.find(c)] for c in getattr(spec, name)) for name in ("ignore", "categorical")}
     spec = spec.model_copy(update=lists)
+    spec = spec.model_copy(update={name: _fold_column(table, spec, name) for name in ("group", "time")})
     found = labelled(
         table,
         spec.target,
@@ -111,6 +122,17 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
     elif labels is not None:
         labels = labels.astype(np.float64)
     return Dataset(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
+
+
+def _fold_column(table: Table, spec: TrainSpec, option: str) -> str | None:
+    """The name of the column that `group` or `time` gives."""
+    if (column := getattr(spec, option)) is None:
+        return None
+    position = table.find(column)
+    for role in ("target", "weight"):
+        if (other := getattr(spec, role)) is not None and table.find(other) == position:
+            raise InputError(f'column "{table.names[position]}" is both `{role}` and `{option}`: take it out of one')
+    return table.names[position]
 
 
 def _positive(given: str | None, classes: list[Label], totals: NDArray[Any]) -> str | None:

@@ -18,6 +18,7 @@ from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
 from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
+from svmcore.training.leakage import plan_split
 from svmcore.training.trainer import Hyperparameters, Trainer
 from svmcore.training.tuning import ParameterGrid, tune
 from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
@@ -47,11 +48,13 @@ def train(
     control.part("read", 0, 0).report(0)
     table = read_table(source, header=spec.header, name=name, limits=limits, expect=(spec.target, spec.weight))
     dataset = gather(table, y, sample_weight, spec, limits)
+    plan = plan_split(dataset.table, dataset.y, dataset.weight, dataset.spec)
+    dataset = dataset.split_by(plan)
     encoder, trainer = dataset.encoded()
-    notes = [*dataset.notes, *encoder.notes]
+    notes = [*dataset.notes, *encoder.notes, *plan.warnings]
 
     tuned = spec.tune and _can_tune(trainer, dataset, notes)
-    splits = Splits(dataset, tuned) if spec.validation and _enough_rows("validation", dataset, notes) else None
+    splits = _splits(dataset, tuned, notes) if spec.validation else None
     searched, fitted = _milestones(tuned, splits)
     tuning = None
     if tuned:
@@ -73,10 +76,12 @@ def train(
         target=None if spec.target is None else table.names[table.find(spec.target)],
         classes=dataset.classes,
         positive=dataset.positive,
+        min_prediction=dataset.min_prediction,
         rows=len(dataset),
         rows_without_target=dataset.unlabelled,
-        left_out={column.name: column.reason for column in encoder.left_out},
+        left_out={column.name: column.reason for column in encoder.left_out} | plan.left_out,
         parameters=trainer.parameters(hyperparameters),
+        split=plan.split,
         validation=validation,
         tuning=tuning,
         warnings=list(dict.fromkeys(notes)),
@@ -114,6 +119,14 @@ def _enough_rows(step: str, dataset: Dataset, notes: list[str]) -> bool:
     if (rows := dataset.measurable) < FEWEST_ROWS:
         notes.append(f"{step} was skipped: it needs {FEWEST_ROWS} rows that can be held out, and there are {rows}")
     return rows >= FEWEST_ROWS
+
+
+def _splits(dataset: Dataset, tuned: bool, notes: list[str]) -> Splits | None:
+    if not _enough_rows("validation", dataset, notes):
+        return None
+    if not (splits := Splits(dataset, tuned)).count:
+        notes.append("validation was skipped: whichever group or time is held out, too little is left to learn from")
+    return splits if splits.count else None
 
 
 def _can_tune(trainer: Trainer, dataset: Dataset, notes: list[str]) -> bool:

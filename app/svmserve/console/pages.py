@@ -38,7 +38,7 @@ class Digest:
 
     @classmethod
     def of(cls, report: Report) -> "Digest":
-        metrics = summary.metrics(report.validation) if report.validation else {}
+        metrics = summary.overall(report.validation) if report.validation else {}
         kind = summary.TYPES[report.type]
         return cls(kind, metrics, summary.facts(report) | {"Type": kind}, len(report.warnings))
 

@@ -1,0 +1,51 @@
+"""A column that gives the answer away, as a reason for cancelling does whether a customer cancelled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.arrays import Indices
+from svmcore.training.leakage.variables import Variable, some_rows
+
+_FEWEST_PAIRS = 50
+# How far the targets of rows that are alike in the column may differ, as a share of how far those of any two do.
+_CLASS_LIMIT, _NUMBER_LIMIT = 0.06, 0.01
+
+
+def find_giveaways(features: Sequence[Variable], y: NDArray[Any], groups: Indices | None) -> list[Variable]:
+    """The columns that all but settle the target alone: by their values, or by being empty or not."""
+    rows = np.random.default_rng(0).permutation(some_rows(len(y), 2000))
+    numeric = y.dtype.kind == "f"
+    if not numeric and (rare := np.flatnonzero(np.bincount(y)[y] < len(y) / 100)).size:
+        rows = np.random.default_rng(0).permutation(np.union1d(rows, rare[some_rows(len(rare), 200)]))
+    # Ranks, since a few huge targets would otherwise be all that there is to explain.
+    target, groups = (
+        np.sort(y[rows]).searchsorted(y[rows]) / len(rows) if numeric else y[rows],
+        rows if groups is None else groups[rows],
+    )
+    shares = None if numeric else np.bincount(target) / len(rows)
+    usual = 2 * target.var() if shares is None else 1 - shares @ shares
+
+    def settles(cells: NDArray[Any], ordered: bool) -> bool:
+        order = np.argsort(cells, kind="stable")
+        first, second = order[:-1], order[1:]
+        # Rows of one group share their target whatever the column holds.
+        pairs = groups[first] != groups[second]
+        if not ordered and (equal := pairs & (cells[first] == cells[second])).sum() > 0.8 * pairs.sum():
+            pairs = equal
+        steps = (target[first] - target[second])[pairs]
+        if len(steps) < _FEWEST_PAIRS or usual * len(steps) < 15:
+            return False
+        return bool(
+            np.square(steps).mean() < _NUMBER_LIMIT * usual if numeric else (steps != 0).mean() < _CLASS_LIMIT * usual
+        )
+
+    found = []
+    for one in features:
+        keys = one.keys[rows]
+        by_value = one.kind in ("numeric", "date") and one.values is not None and settles(one.values[rows], True)
+        if by_value or settles(keys, False) or (not keys.all() and settles(keys == 0, False)):
+            found.append(one)
+    return found
