@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 from svmcore import resources
 
+_GRACE = 1.0  # seconds
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -18,6 +20,10 @@ class Progress:
 
     stage: str
     fraction: float
+
+
+class OutOfTime(Exception):
+    """Work that has no use unless it is whole was stopped at its deadline."""
 
 
 class Control:
@@ -36,7 +42,7 @@ class Control:
         self._stage = "fit"
         self._start, self._span = 0.0, 1.0
         self._mark, self._reporting, self._pulsed = [0.0], threading.RLock(), 0.0
-        self._aborted = False
+        self._aborted, self._cutoff = False, math.inf
         self._parent: Control | None = None
 
     @property
@@ -90,9 +96,17 @@ class Control:
         """Let a long computation be stopped from outside: by an abort, or by the callback raising."""
         if self.aborted:
             raise CancelledError
+        if self._cutoff < math.inf and time.monotonic() > self._cutoff:
+            raise OutOfTime
         if self._progress is not None and time.monotonic() > self._pulsed + 0.1:
             self._pulsed = time.monotonic()
             self.report(0.0)
+
+    def strict(self) -> "Control":
+        """A part whose `pulse` raises `OutOfTime` soon after the deadline. The grace lets a closing audit finish."""
+        part = self.part(None, 0, 1)
+        part._cutoff = self.deadline + min(_GRACE, 0.2 * self.remaining())
+        return part
 
     def part(
         self, stage: str | None, start: float, end: float, max_time: float | None = None, n_jobs: int | None = None

@@ -29,7 +29,8 @@ def check_number(name: str, value: Any, remedy: str, low: float = 0, high: float
 class Params:
     """`kernel` is resolved, or None where the data is a precomputed Gram matrix. `cache_size` is in megabytes.
 
-    For svr, "hinge" is the epsilon-insensitive loss and "squared_hinge" is its square.
+    For svr, "hinge" is the epsilon-insensitive loss and "squared_hinge" is its square. `max_vectors` bounds the
+    model's size, by a fit over landmarks where the exact one has more; "auto" does that only where it pays.
     """
 
     type: SvmType
@@ -46,6 +47,7 @@ class Params:
     shrinking: bool = True
     device: str = "cpu"
     loss: Loss = "hinge"
+    max_vectors: int | Literal["auto"] | None = None
 
     def __post_init__(self) -> None:
         if self.type not in get_args(SvmType):
@@ -69,9 +71,26 @@ class Params:
             raise InputError(f"loss={self.loss} is for svc and svr, and type is {self.type}: leave it out")
         if self.loss != "hinge" and self.device == "cuda":
             raise InputError(f'device="cuda" cannot run loss={self.loss}: use loss=hinge, or device="cpu"')
+        if self.max_vectors not in (None, "auto"):
+            self._check_max_vectors()
         for name in ("probability", "class_weight"):
             if getattr(self, name) and self.type not in CLASSIFIERS:
                 raise InputError(f"{name} is for classifiers, and type is {self.type}: leave it out")
+
+    def _check_max_vectors(self) -> None:
+        count = self.max_vectors
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+            raise InputError(f'max_vectors={count!r}: use a positive whole number, or "auto"')
+        obstacles = {
+            f"is for svc and svr, and type is {self.type}": self.type not in ("svc", "svr"),
+            'cannot run on device="cuda"': self.device == "cuda",
+            "cannot use a precomputed or callable kernel": self.kernel is None,
+            "needs a finite C": math.inf == self.C,
+            "needs loss=squared_hinge": self.loss == "hinge",
+        }
+        for obstacle, found in obstacles.items():
+            if found:
+                raise InputError(f"max_vectors={count} {obstacle}: change that, or leave max_vectors out")
 
     @property
     def is_squared(self) -> bool:

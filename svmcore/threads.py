@@ -1,9 +1,12 @@
 """One pool of threads for all compiled work, which releases the GIL."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 from svmcore import resources
 
@@ -15,6 +18,39 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the whole process, so the first to enter lowers it and the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            self._limit = self._limit if self._users else _blas().limit(limits=1)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - brings its own BLAS, which must be loaded to be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+# Within it, our pool may call BLAS: its own threads would spin beside ours, ignore n_jobs and change the last digits.
+single_threaded_blas = _BlasLimit()
 
 
 def run(task: Callable[[int], object], count: int, threads: int, abort: Callable[[], None] | None = None) -> None:

@@ -44,7 +44,11 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         control = self._control(progress)
         X, y = self._training_rows(X, y)
         weight = check_weights(sample_weight, _count(X))
-        options = {name: vars(self)[name] for name in ("C", "nu", "epsilon", "loss") if name in vars(self)}
+        options = {
+            name: vars(self)[name] for name in ("C", "nu", "epsilon", "loss", "max_vectors") if name in vars(self)
+        }
+        if options.get("loss") == "auto":
+            options["loss"] = "hinge" if self.max_vectors is None else "squared_hinge"
         classes = labels = None
         if self._type in CLASSIFIERS:
             class_weight = _for_present_classes(self.class_weight, y, weight)

@@ -2,7 +2,8 @@
 
 Each adds `max_time` (seconds) and `n_jobs` (threads; every core by default), and `fit` takes a `progress` callback.
 `kernel` may also be "laplacian", an expression or a `Kernel`. Without `cache_size`, the cache is a share of memory.
-`SVC` and `SVR` take `loss="squared_hinge"`, which squares each row's slack.
+`SVC` and `SVR` take `loss="squared_hinge"`, which squares each row's slack, and `max_vectors`, which bounds the model's
+size by a fit over landmarks. `loss="auto"` is the hinge loss unless `max_vectors` is given.
 """
 
 from typing import Any, Self
@@ -118,7 +119,8 @@ class SVC(_Classifier):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        loss: str = "hinge",
+        loss: str = "auto",
+        max_vectors: int | str | None = None,
         device: str = "cpu",
     ) -> None:
         self._keep(locals())
@@ -175,7 +177,8 @@ class SVR(_Regressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        loss: str = "hinge",
+        loss: str = "auto",
+        max_vectors: int | str | None = None,
         device: str = "cpu",
     ) -> None:
         self._keep(locals())

@@ -22,7 +22,9 @@ class Certificate:
     """The float64 audit of a fit: the worst KKT gap of its pairs of classes, and the sums of their objectives.
 
     No model has a primal objective under `dual`, and this one has `primal`, so it is within `duality_gap` of the best.
-    `stop_reason` is None only in a model from a format 1 file.
+    The gaps are infinite if max_time left no time to measure them. `stop_reason` is None only in a format 1 file.
+    A fit that is not `exact` was over landmarks: its figures are of that problem, and `kkt_gap` is its duality gap as
+    a share of its primal.
     """
 
     converged: bool
@@ -32,6 +34,7 @@ class Certificate:
     duality_gap: float
     steps: int
     stop_reason: StopReason | None = None
+    exact: bool = True
 
 
 @dataclass(frozen=True, eq=False)

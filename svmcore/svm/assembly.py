@@ -1,6 +1,10 @@
 """The solved problems of one fit, put together as a `Machine` on the user's own rows."""
 
+import math
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix, totals
 from svmcore.params import Params, StopReason
@@ -42,22 +46,7 @@ def assemble(
     vectors = np.empty((0, X.shape[1])) if params.kernel is None else X[support]
     if isinstance(gram, LinearGram) and gram.layout.centre.any():
         intercept -= linear_weights(dual_coef, n_support, vectors) @ gram.layout.centre
-    steps, short = tuple(figures["steps"].tolist()), figures[figures["outcome"] != CONVERGED]
-    primal, dual, kkt_gap = (
-        sum(figures["primal"].tolist()),
-        sum(figures["dual"].tolist()),
-        max(figures["kkt_gap"].tolist()),
-    )
-    reasons = [reason for outcome, reason in _STOP_REASONS.items() if outcome in short["outcome"]] if len(short) else []
-    certificate = Certificate(
-        not len(short),
-        kkt_gap,
-        primal,
-        dual,
-        max(0.0, primal - dual),
-        sum(steps),
-        reasons[0] if reasons else "converged",
-    )
+    certificate = certificate_of(figures)
     return Machine(
         type=params.type,
         kernel=params.kernel,
@@ -70,16 +59,32 @@ def assemble(
         margin=figures["margin"].copy(),
         class_weight=params.class_weight,
         certificate=certificate,
-        warnings=_warnings(params, certificate, len(support)),
-        steps=steps,
+        warnings=warnings_of(params, certificate, len(support)),
+        steps=tuple(figures["steps"].tolist()),
         tube=float(figures["tube"][0]),
         device=params.device,
     )
 
 
-def _warnings(params: Params, certificate: Certificate, support_vectors: int) -> tuple[str, ...]:
+def certificate_of(figures: NDArray[Any]) -> Certificate:
+    """From each pair's `FIGURES`."""
+    outcomes = set(figures["outcome"].tolist()) - {CONVERGED}
+    primal, dual = sum(figures["primal"].tolist()), sum(figures["dual"].tolist())
+    return Certificate(
+        converged=not outcomes,
+        kkt_gap=max(figures["kkt_gap"].tolist()),
+        primal=primal,
+        dual=dual,
+        duality_gap=max(0.0, primal - dual),
+        steps=sum(figures["steps"].tolist()),
+        stop_reason=next((reason for outcome, reason in _STOP_REASONS.items() if outcome in outcomes), "converged"),
+    )
+
+
+def warnings_of(params: Params, certificate: Certificate, support_vectors: int) -> tuple[str, ...]:
     if reason := _REMEDIES.get(certificate.stop_reason or ""):
         gap = f"KKT gap {certificate.kkt_gap:.3g}, tol={params.tol:g}"
+        gap = gap if certificate.kkt_gap < math.inf else "it was not measured on every row"
         easier = "raise nu" if params.type in ("nu_svc", "one_class") else "lower C"
         return (f"the fit did not converge ({gap}): {reason}, scale the features or {easier}",)
     if params.type == "svr" and not support_vectors:

@@ -1,4 +1,4 @@
-"""From rows and parameters to a `Machine`: distinct rows, the pairs' problems, their calibration and their assembly."""
+"""From rows and parameters to a `Machine`: the exact fit or one over landmarks, and its calibration."""
 
 import math
 from collections.abc import Sequence
@@ -11,16 +11,16 @@ from svmcore.arrays import Floats, Indices, Matrix, canonical, totals
 from svmcore.control import Control
 from svmcore.params import CLASSIFIERS, Params, check_weights
 from svmcore.prediction import Machine, calibration
-from svmcore.prediction.multiclass import pairs_by_class
-from svmcore.solver.problem import MAX_TIME
+from svmcore.prediction.multiclass import pairs_by_class, pairs_of
 from svmcore.splitting import Splitter, splitter_of_copies
-from svmcore.svm.assembly import assemble
-from svmcore.svm.pairs import PairSolutions, PairSolver
-from svmcore.svm.refusals import check_classes, check_outcomes
-from svmcore.svm.strategy import choose_gram
+from svmcore.svm.exact import ExactFitter
+from svmcore.svm.landmarks import LandmarkFitter, batches_of
+from svmcore.svm.refusals import check_classes
+from svmcore.svm.strategy import auto_landmarks
 from svmcore.svm.unique import UniqueRows
 
 _CALIBRATION_TOL = 0.02  # a sigmoid reads scores to a few per cent, so its folds need no more
+_CALIBRATION_ROWS = 1000  # of each class, which fix a sigmoid as closely
 
 
 def fit(
@@ -45,7 +45,7 @@ class Fitter:
     def __init__(self, X: Matrix, y: Any, labels: Sequence[Any] | None = None, keep: bool = True) -> None:
         self._X, self._y = canonical(X), None if y is None else np.asarray(y)
         self._labels, self._keep = labels, keep
-        self._prepared: dict[object, tuple[UniqueRows, PairSolver]] = {}
+        self._prepared: dict[object, ExactFitter] = {}
 
     def fit(
         self,
@@ -59,68 +59,84 @@ class Fitter:
             return self._fit(params, check_weights(weight, self._X.shape[0]), part, splitter)
 
     def _fit(self, params: Params, weight: Floats, control: Control, splitter: Splitter | None) -> Machine:
-        key = (params.kernel, params.type, params.device)
-        if key not in self._prepared:
-            self._prepared = {key: self._prepare(params)}
-        unique, pairs = self._prepared[key]
-        counts = totals(unique.of_row, weight)
         if params.type in CLASSIFIERS:
             check_classes(params, self._y, weight, self._labels)
-        share = 0.4 if params.probability else 1.0
-        solved = self._solve(
-            params, unique, pairs, counts, self._keep or params.probability, control.part(None, 0, share)
-        )
-        machine = assemble(params, self._X, weight, unique, pairs.gram, solved)
-        if params.probability:
-            assert self._y is not None
-            splitter = splitter or splitter_of_copies(self._X, unique.of_row, weight)
-            folds = splitter.calibration_folds(self._y.astype(np.intp), weight, unique.of_row, params.seed)
-            machine = self._calibrate(machine, params, unique, pairs, folds, control.part(None, share, 1))
-            pairs.start_from(solved)
+        params = replace(params, max_vectors=self._landmarks(params, weight, control.part(None, 0, 0)))
+        if not params.probability:
+            return self._solve(params, weight, self._keep, control)
+        assert self._y is not None
+        machine = self._solve(params, weight, True, control.part(None, 0, 0.4))
+        exact = None if params.max_vectors else self._exact(params)
+        unique = exact.unique if exact else UniqueRows.of(self._X, self._y, self._classes(params), merge=True)
+        solution = exact.solver.last if exact else np.empty(0)
+        splitter = splitter or splitter_of_copies(self._X, unique.of_row, weight)
+        folds = splitter.calibration_folds(self._y.astype(np.intp), weight, unique.of_row, params.seed)
+        machine = self._calibrate(machine, params, unique, folds, control.part(None, 0.4, 1))
+        if exact:
+            exact.solver.last = solution  # a better start for the next fit than a fold's
         return machine
 
-    def _prepare(self, params: Params) -> tuple[UniqueRows, PairSolver]:
-        X, y, classes = self._X, self._y, 0
-        if y is not None and params.type in CLASSIFIERS:
-            classes = max(int(y.max()) + 1, len(params.class_weight or ()), len(self._labels or ()))
-        unique = UniqueRows.of(X, y, classes, merge=params.kernel is not None)
-        targets = np.zeros(len(unique.first)) if y is None else y[unique.first].astype(np.float64)
-        return unique, PairSolver(choose_gram(X, params).subset(unique.first), unique.starts, targets)
+    def _landmarks(self, params: Params, weight: Floats, control: Control) -> int | None:
+        """`max_vectors` as a number that binds, or None."""
+        if params.max_vectors is None:
+            return None
+        rows = int(np.count_nonzero(weight))
+        if params.max_vectors != "auto":
+            return int(params.max_vectors) if params.max_vectors < rows else None
 
-    def _solve(
-        self, params: Params, unique: UniqueRows, pairs: PairSolver, counts: Floats, keep: bool, control: Control
-    ) -> PairSolutions:
-        weights = counts if params.class_weight is None else counts * np.take(params.class_weight, unique.codes)
-        solved = pairs.solve(params, weights, keep, control)
-        check_outcomes(params, solved.figures["outcome"], pairs.classes, self._labels)
-        return solved
+        def support_counts(sizes: list[int]) -> list[int]:
+            return self._landmark_fitter(params, weight).support_counts(sizes, control)
+
+        some = self._X[:: max(1, len(weight) // 1000)]
+        entries = len(some.nonzero()[0]) / some.shape[0]
+        return auto_landmarks(params, rows, self._classes(params), entries, support_counts)
+
+    def _solve(self, params: Params, weight: Floats, keep: bool, control: Control) -> Machine:
+        if params.max_vectors is None:
+            return self._exact(params).fit(params, weight, keep, control)
+        return self._landmark_fitter(params, weight).fit(int(params.max_vectors), control)
+
+    def _exact(self, params: Params) -> ExactFitter:
+        key = (params.kernel, params.type, params.device)
+        if key not in self._prepared:
+            self._prepared = {key: ExactFitter(self._X, self._y, self._classes(params), params, self._labels)}
+        return self._prepared[key]
+
+    def _landmark_fitter(self, params: Params, weight: Floats) -> LandmarkFitter:
+        classes = self._classes(params)
+        return LandmarkFitter(batches_of(self._X, self._y, weight, classes > 0), classes, params)
+
+    def _classes(self, params: Params) -> int:
+        if self._y is None or params.type not in CLASSIFIERS:
+            return 0
+        return max(int(self._y.max()) + 1, len(params.class_weight or ()), len(self._labels or ()))
 
     def _calibrate(
-        self,
-        machine: Machine,
-        params: Params,
-        unique: UniqueRows,
-        pairs: PairSolver,
-        folds: list[tuple[Floats, Floats]],
-        control: Control,
+        self, machine: Machine, params: Params, unique: UniqueRows, folds: list[tuple[Floats, Floats]], control: Control
     ) -> Machine:
         """Add sigmoids fitted on held-out scores. Class weights steer the fits only, so that they stay true."""
         if params.type == "svc" and math.inf > params.C:
             params = replace(params, tol=max(params.tol, _CALIBRATION_TOL))
+        if params.max_vectors:
+            folds = _enough_folds(folds, unique)
         samples = []
         for fold, (counts, out) in enumerate(folds):
             part = control.part(None, fold / len(folds), (fold + 1) / len(folds))
-            solved = None if part.expired() else self._solve(params, unique, pairs, counts, True, part)
-            if solved is None or (solved.figures["outcome"] == MAX_TIME).any():
+            if part.expired():
                 break
-            weight = totals(unique.first, counts, self._X.shape[0])
-            samples.append(self._sample(assemble(params, self._X, weight, unique, pairs.gram, solved), unique, out))
+            fitted = self._solve(params, totals(unique.first, counts, self._X.shape[0]), True, part)
+            if fitted.certificate is not None and fitted.certificate.stop_reason == "max_time":
+                break
+            samples.append(self._sample(fitted, unique, out))
         if not samples:
+            assert machine.certificate is not None
             samples = [self._sample(machine, unique, folds[0][1])]
             warning = "max_time ran out before calibration, so probabilities come from training scores and are too sure"
-            machine = replace(machine, warnings=(*machine.warnings, warning))
+            certificate = replace(machine.certificate, stop_reason="max_time")
+            machine = replace(machine, warnings=(*machine.warnings, warning), certificate=certificate)
         scores, codes, shares = map(np.concatenate, zip(*samples, strict=True))
-        return replace(machine, platt=calibration.fit_sigmoids(scores, codes, shares, pairs.classes))
+        classes = np.array(pairs_of(machine.n_classes))
+        return replace(machine, platt=calibration.fit_sigmoids(scores, codes, shares, classes))
 
     def _sample(self, machine: Machine, unique: UniqueRows, shares: Floats) -> tuple[Floats, Indices, Floats]:
         """For the distinct rows that have a share: their scores in their own class's pairs, classes and shares."""
@@ -132,3 +148,9 @@ class Fitter:
             found = -found[:, None] if found.ndim == 1 else found
             scores[start : start + step] = np.take_along_axis(found, own_pairs[unique.codes[part]], axis=1)
         return scores, unique.codes[rows], shares[rows]
+
+
+def _enough_folds(folds: list[tuple[Floats, Floats]], unique: UniqueRows) -> list[tuple[Floats, Floats]]:
+    """The first folds, as far as they are needed. Each is a whole new landmark fit, with no warm start."""
+    scored = np.cumsum([np.bincount(unique.codes[out > 0], minlength=len(unique.starts) - 1) for _, out in folds], 0)
+    return folds[: 1 + (scored >= np.minimum(_CALIBRATION_ROWS, scored[-1])).all(axis=1).argmax()]

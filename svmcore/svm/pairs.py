@@ -38,22 +38,25 @@ class PairSolutions:
 
 
 class PairSolver:
-    """Solves them, each from its last solution. With `keep`, kernel values are kept for the next time too."""
+    """Solves them, each from its last solution. With `keep`, kernel values are kept for the next time too.
+
+    `last` is the table that the next solve starts from.
+    """
 
     def __init__(self, gram: Gram, starts: Indices, targets: Floats) -> None:
         self.gram, self._starts, self._targets = gram, starts, targets
         groups = len(starts) - 1
         self.classes = np.array(pairs_of(groups) or [(0, 0)])
-        self._last = np.zeros((2, max(1, groups - 1), len(targets)))
+        self.last: Floats = np.zeros((2, max(1, groups - 1), len(targets)))
         self._caches: dict[int, CachedGram] = {}
         self._whole: Floats | None = None
 
     def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> PairSolutions:
-        solved = PairSolutions(np.zeros(self._last.shape), np.zeros(len(self.classes), FIGURES))
+        solved = PairSolutions(np.zeros(self.last.shape), np.zeros(len(self.classes), FIGURES))
         if strategy.solves_small(params, self._mean_pair):
             self._solve_small(params, weights, solved, control)
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
-        self._last = solved.table
+        self.last = solved.table
         # A pair that used up its share of the time gets what the others left over.
         for _ in range(3 if len(self.classes) > 1 else 0):
             if not control.expired():
@@ -61,16 +64,13 @@ class PairSolver:
         control.report(1.0)
         return solved
 
-    def start_from(self, solved: PairSolutions) -> None:
-        self._last = solved.table
-
     @property
     def _mean_pair(self) -> float:
         return len(self._targets) * min(1, 2 / (len(self._starts) - 1))
 
     def _solve_small(self, params: Params, weights: Floats, solved: PairSolutions, control: Control) -> None:
         """From one float64 Gram matrix or, if that would be large, from one for each two bands of classes."""
-        data = (self.gram.diagonal, self._starts, self._targets, weights, self._last, solved.table)
+        data = (self.gram.diagonal, self._starts, self._targets, weights, self.last, solved.table)
         formulation, tol, size = Formulation.of(params), float(params.tol), len(weights)
         if size <= _ONE_MATRIX:
             everyone = np.arange(size)
@@ -134,7 +134,7 @@ class PairSolver:
             return
         problem = formulate(formulation, targets, weights[rows])
         gram = self._gram_of(pair, rows, params, budget, keep)
-        guess = warm_start(problem, self._last, rows, lines)
+        guess = warm_start(problem, self.last, rows, lines)
         chosen = strategy.choose_strategy(problem, gram, guess, params)
         solution = solve(problem, gram, chosen, float(params.tol), control, guess, int(params.max_iter))
         solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)

@@ -47,6 +47,11 @@ def check_outcomes(params: Params, outcomes: Indices, classes: Indices, labels: 
     """What only solving shows."""
     for pair in (outcomes != CONVERGED).nonzero()[0]:
         outcome = outcomes[pair]
+        if outcome == OVERFLOW and params.is_squared:
+            raise InputError(
+                "the fit overflows float64: loss=squared_hinge needs a Mercer kernel, which sigmoid is not, and "
+                "features of moderate size; use another kernel, or scale the features"
+            )
         if outcome == OVERFLOW:
             raise InputError("kernel values overflow float64: scale the features, or lower gamma, degree or C")
         if params.type == "one_class" and outcome == NO_MARGIN:

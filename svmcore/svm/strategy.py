@@ -1,5 +1,7 @@
 """Every choice of how a fit is solved, each from properties of the problem and never from the clock."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,42 @@ _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a st
 _ROWS_FOR_A_START = 1500
 _NEWTON_WIDTH = 400  # columns
 _STIFF = 1e4  # C |x|^2
+MAX_LANDMARKS = 8192  # a fit holds four matrices of this size squared
+_SLOW_NARROW, _SLOW_WIDE = 20_000**2, 100_000**2  # kernel values
+_AUTO_FEWEST, _AUTO_MOST, _ROWS_A_LANDMARK, _AUTO_CLASSES = 1500, 3000, 40, 32
+_PROBE_ROWS = 4000
+
+
+def auto_landmarks(
+    params: Params, rows: int, classes: int, entries: float, support_counts: Callable[[list[int]], list[int]]
+) -> int | None:
+    """What `max_vectors="auto"` comes to: a number of landmarks, or None for the exact fit.
+
+    `entries` is the mean number of values in a row that are not zero, and `support_counts` gives the exact model's
+    size on samples. The exact fit costs rows times support vectors. Where those grow in step with the rows, most of
+    them only mark noise, and landmarks lose little. On wide data they lose more, so the exact fit is kept for longer.
+    """
+    kernel, slow = params.kernel, _SLOW_NARROW if entries < _WORTH_CACHING else _SLOW_WIDE
+    if not params.is_squared or kernel is None or not kernel.is_shift_invariant:
+        return None
+    if rows**2 <= slow or classes > _AUTO_CLASSES:
+        return None
+    few, more = (max(1, count) for count in support_counts([_PROBE_ROWS // 4, _PROBE_ROWS]))
+    expected = more * (rows / _PROBE_ROWS) ** min(1.0, max(0.5, math.log(more / few, 4)))
+    share = min(1, 2 / max(1, classes))  # of the rows and of the landmarks, in one pair
+    count = int(min(2 * _AUTO_MOST, min(_AUTO_MOST, max(_AUTO_FEWEST, share * rows / _ROWS_A_LANDMARK)) / share))
+    return count if rows * expected > slow / 2 and expected > 2 * count else None
+
+
+def pilot_rows(landmarks: int, classes: int) -> int:
+    """The rows of the exact fit that chooses the landmarks."""
+    return max(_PROBE_ROWS, 3 * min(landmarks, MAX_LANDMARKS), 20 * classes)
+
+
+def hessian_rows(rows: int, landmarks: int, classes: int, entries: float) -> int:
+    """More rows in the Hessian's sample mean fewer passes. This many cost about as much as two passes."""
+    even = 4 * (20 + entries) * rows / landmarks * max(1, classes / 4)
+    return int(max(2 * landmarks, min(even, 40 * landmarks + 4000, 2**24 / (1 + entries))))
 
 
 def choose_gram(X: Matrix, params: Params) -> Gram:

@@ -49,7 +49,7 @@ def test_check_estimator(kind):
 @pytest.mark.parametrize("kind", ALL)
 def test_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = (inspect.signature(cls).parameters for cls in (kind, getattr(svm, kind.__name__)))
-    added = {"max_time", "n_jobs", "device"} | ({"loss"} if kind in (SVC, SVR) else set())
+    added = {"max_time", "n_jobs", "device"} | ({"loss", "max_vectors"} if kind in (SVC, SVR) else set())
     assert set(ours) - set(theirs) == added and set(theirs) <= set(ours)
     assert {name for name in theirs if ours[name].default != theirs[name].default} <= {"cache_size", "probability"}
     assert not hasattr(kind(**getattr(svm, kind.__name__)().get_params()).fit(X, y), "predict_proba")
