@@ -133,6 +133,9 @@ class FitCertificate(_Record):
     duality_gap: float | None
     steps: int
     stop_reason: StopReason | None = Field(default=None, description="What ended the fit; null in a format 1 file.")
+    exact: bool = Field(
+        default=True, description="False if the model is not the exact SVM: the figures are of a fit over landmarks."
+    )
 
 
 class Report(_Record):

@@ -100,6 +100,9 @@ class TrainSpec(BaseModel):
     degree: int = Field(3, ge=0, le=100, description="The polynomial kernel's degree.")
     coef0: float = Field(0.0, allow_inf_nan=False, description="The constant in the poly and sigmoid kernels.")
     tol: Positive = Field(1e-3, description="The KKT gap at which a fit has converged.")
+    max_vectors: Annotated[int, Field(ge=1, lt=2**63)] | Literal["auto", "all"] = Field(
+        "auto", description="The most vectors the model may hold, or all for the exact fit; auto bounds only slow fits."
+    )
     class_weight: Literal["balanced"] | dict[str, NotNegative] | None = Field(
         None, description='balanced, or a factor on C for each label: {"Yes": 3}.'
     )
@@ -153,6 +156,8 @@ class TrainSpec(BaseModel):
                 raise InputError(
                     f"{name}={value} does not apply to type {svm_type}: leave it out, or use type {' or '.join(types)}"
                 )
+        if isinstance(self.max_vectors, int) and svm_type not in ("svc", "svr"):
+            raise InputError(f"max_vectors does not apply to type {svm_type}: leave it out, or use type svc or svr")
         if math.inf == self.C and svm_type != "svc":
             raise InputError(f"C=inf is the hard margin, which only svc has: give {svm_type} a finite C")
         metrics = get_args(ClassMetric if svm_type in CLASSIFIERS else RegressionMetric)

@@ -88,8 +88,11 @@ def facts(report: "Report") -> dict[str, str]:
     found["Features"] = f"{report.n_features:,}"
     bounded = "" if report.bounded_support_vectors is None else f" ({report.bounded_support_vectors:,} at the bound)"
     found["Support vectors"] = f"{report.support_vectors:,}{bounded}"
+    if certificate and not certificate.exact:
+        found["Support vectors"] = f"{report.support_vectors:,} landmarks: not the exact SVM (max_vectors=all is)"
     if certificate:
-        gap = "" if certificate.kkt_gap is None else f", KKT gap {certificate.kkt_gap:.2g}"
+        kind = "KKT gap" if certificate.exact else "relative duality gap"
+        gap = "" if certificate.kkt_gap is None else f", {kind} {certificate.kkt_gap:.2g}"
         found["Converged"] = ("yes" if certificate.converged else "no") + gap
     if tuning:
         found["Tuned"] = f"{', '.join(tuning.best) or 'nothing'} for {tuning.metric}, {len(tuning.grid)} candidates"

@@ -77,6 +77,8 @@ class Trainer:
             seed=spec.seed,
             max_iter=spec.max_iter or -1,
             device=spec.device,
+            loss="squared_hinge" if isinstance(spec.max_vectors, int) else "hinge",
+            max_vectors=None if spec.max_vectors == "all" else spec.max_vectors,
         )
 
     def parameters(self, hyperparameters: Hyperparameters) -> Parameters:
@@ -98,7 +100,7 @@ class Trainer:
 
 def ran_out_of_time(machine: Machine) -> bool:
     """A fit keeps time for its audit, so it can stop for max_time before its control has expired."""
-    return any("max_time" in text for text in machine.warnings)
+    return machine.certificate is not None and machine.certificate.stop_reason == "max_time"
 
 
 def label_of(text: str, classes: Sequence[Label]) -> Label:

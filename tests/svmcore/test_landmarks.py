@@ -173,3 +173,13 @@ def test_auto_takes_landmarks_only_where_the_exact_fit_is_slow_for_noise(rows, e
 def test_what_landmarks_cannot_do_is_refused(options, message):
     with pytest.raises(svmcore.InputError, match=message):
         svmcore.SVC(**{"max_vectors": 50} | options).fit(*noisy(200, 3, 3))
+
+
+def test_train_takes_the_option_and_its_report_says_that_the_model_is_not_exact(tmp_path):
+    X, y = noisy(600, 3)
+    svmcore.train(X, y, max_vectors="25", validation=False).save(tmp_path / "small.safetensors")
+    model = svmcore.load(tmp_path / "small.safetensors")
+    assert model.report.support_vectors == 25 and model.report.converged and not model.report.certificate.exact
+    assert svmcore.train(X, y, max_vectors="all", validation=False).report.certificate.exact
+    with pytest.raises(svmcore.InputError, match="does not apply to type nu_svc"):
+        svmcore.train(X, y, type="nu_svc", max_vectors=25)
