@@ -62,6 +62,8 @@ SPLITS = {
         "no id, a questionnaire and a weekday": lambda r: (
             f := customers(r, None, fixed=[f"q{j}" for j in range(8)])
         ).assign(on=r.choice(list("mtwfs"), len(f))),
+        "a few customers with many rows": lambda r: shuffled(r, customers(r, None, 50, 200)),
+        "no id, and a birthday": lambda r: customers(r, None).assign(dob=r.permutation(dates(120)).repeat(6)),
         "speakers": lambda r: shuffled(r, speakers(r)),
         "customers with a date each": lambda r: customers(r).assign(joined=r.permutation(dates(120)).repeat(6)),
     },
@@ -71,6 +73,7 @@ SPLITS = {
         "latest first": lambda r: walk(r, date=dates(500))[::-1],
         "unix times": lambda r: walk(r, seen=1.7e9 + r.integers(1, 9000, 500).cumsum()),
         "a day's number": lambda r: walk(r, day=np.arange(500) // 3),
+        "shuffled weeks": lambda r: shuffled(r, walk(r, week=np.arange(500))),
         "years": lambda r: shuffled(r, turning(r, year=2010 + np.arange(800) // 100)),
         "a turning boundary": lambda r: turning(r, date=dates(800)),
         "a turning boundary in row order": turning,
@@ -110,12 +113,13 @@ def test_a_store_id_of_ten_values_stays_a_feature():
     assert report.validation.r2 > 0.75
 
 
-@pytest.mark.parametrize("form", ["copies", "an id differs", "weights", "sparse", "wide"])
+@pytest.mark.parametrize("form", ["copies", "noisy copies", "an id differs", "weights", "sparse", "wide"])
 def test_copies_of_noise_fool_neither_validation_nor_the_search_nor_calibration(form):
     rng = generator()
     X, y = rng.normal(size=(120, 60 if form in ("sparse", "wide") else 6)), np.arange(120) % 2
     rows = np.arange(120) if form == "weights" else rng.permutation(np.arange(360) % 120)
     data = pd.DataFrame(X[rows]).assign(id=np.arange(360)) if form == "an id differs" else X[rows]
+    data = data + rng.normal(0, 0.02, data.shape) if form == "noisy copies" else data
     data = scipy.sparse.csr_matrix(data) if form == "sparse" else data
     weight = np.full(120, 3) if form == "weights" else None
     model = train(data, y[rows], sample_weight=weight, gamma=1 / X.shape[1], tune=True, probability=True)
@@ -133,11 +137,21 @@ def test_rows_that_are_equal_by_chance_are_not_made_to_look_worse():
 
 def test_a_walk_is_reported_as_evaluate_would_find_its_last_fifth():
     frame = walk(generator(), date=dates(500))
+    frame.loc[400:, "y"] += np.arange(100) / 10 + 100
     found = train(shuffled(generator(), frame), target="y", kernel="rbf", tol=1e-6).report
     expected = train(frame[:400], target="y", kernel="rbf", tol=1e-6).evaluate(frame[400:])
     assert (found.split.time, found.validation.method, found.validation.rows) == ("date", "the latest rows", 100)
     assert found.validation.r2 == pytest.approx(expected.r2, rel=1e-3)
     assert found.validation.r2 < 0.5 < train(frame, target="y", kernel="rbf", split="random").report.validation.r2
+
+
+def test_a_bad_period_before_the_latest_is_not_hidden():
+    rng = generator()
+    x, day = rng.normal(size=500), np.arange(500)
+    frame = pd.DataFrame({"day": day, "x": x, "y": np.where((day >= 320) & (day < 400), -x, x) > 0})
+    found = train(frame, target="y", kernel="linear", ignore="day").report.validation
+    assert (found.method, found.rows) == ("the worst of the latest 3 periods", 80)
+    assert found.accuracy < 0.1
 
 
 def test_group_and_time_state_what_detection_would_not_find():

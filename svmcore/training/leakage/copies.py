@@ -1,4 +1,4 @@
-"""Rows that are equal in every feature.
+"""Rows that are equal in every feature, or equal but for noise.
 
 A copy in the training rows gives a held-out row's answer away. Rows of a few coded columns are equal by chance
 instead: new rows will equal them just as often, and holding out every one of a kind would test something harder.
@@ -7,12 +7,16 @@ instead: new rows will equal them just as often, and holding out every one of a 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmcore.arrays import Indices
+from svmcore.arrays import Floats, Indices
 from svmcore.training.leakage.variables import (
+    SAMPLE,
+    Keys,
     Variable,
     apart,
     codes_of,
+    connected,
     joint,
     repeated_share,
     scrambled,
@@ -21,6 +25,10 @@ from svmcore.training.leakage.variables import (
 )
 
 _FEW_VALUES = 20
+_MOST_MEASURES = 8
+_PROBES = 64
+_NEIGHBOURS = 24
+_GAP = 3.0
 # A row that is this many times as frequent as the usual one is a default, such as all zeros, and no copy.
 _COMMONPLACE = 20
 
@@ -38,7 +46,7 @@ def find_copies(features: Sequence[Variable], weighted: bool) -> Indices | None:
     return apart(codes, sizes[codes] > max(_COMMONPLACE * np.median(sizes), len(keys) / 100))
 
 
-def _equal_by_chance(features: Sequence[Variable], keys: np.ndarray, sizes: Indices) -> bool:
+def _equal_by_chance(features: Sequence[Variable], keys: Keys, sizes: Indices) -> bool:
     """Whether rows made up of cells from different rows are in the table about as often as its own rows recur."""
     rows, generator = some_rows(len(keys), 2000), np.random.default_rng(0)
     counts = [len(set_sizes(one.keys[rows])) for one in features]
@@ -46,7 +54,9 @@ def _equal_by_chance(features: Sequence[Variable], keys: np.ndarray, sizes: Indi
     widest = features[int(np.argmax(counts))]
     if not varied or len(set_sizes(widest.keys)) == len(sizes):
         # One column tells all the rows apart, as a town does its county too.
-        return max(counts) <= _FEW_VALUES // 2 or (widest.kind == "category" or (len(varied) == 1 and _is_code(widest)))
+        coded = len(varied) == 1 or widest.kind == "category"
+        even = sizes.var() < (sizes.mean() - 1) / 4 and sizes.mean() < _FEW_VALUES
+        return max(counts) <= _FEW_VALUES or (coded and not even and all(map(_is_code, varied)))
     made_up = scrambled(joint([one.keys[generator.permutation(rows)] for one in features]))
     known = np.sort(scrambled(keys))
     found = known[known.searchsorted(made_up).clip(max=len(known) - 1)] == made_up
@@ -54,4 +64,53 @@ def _equal_by_chance(features: Sequence[Variable], keys: np.ndarray, sizes: Indi
 
 
 def _is_code(variable: Variable) -> bool:
-    return variable.kind == "numeric" and variable.whole
+    return variable.kind in ("numeric", "category") and variable.whole
+
+
+def find_near_copies(features: Sequence[Variable], groups: Indices | None) -> Indices | None:
+    """A code that each row shares with its noisy copies, if many rows have some outside their own group.
+
+    Such copies leave a gap: a few neighbours lie very near, and the next lies several times as far.
+    """
+    generator, count = np.random.default_rng(0), len(features[0].keys) if features else 0
+    rows = np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]
+    sample = rows[some_rows(len(rows), 500)]
+    measured = [one.values for one in features if one.kind == "numeric" and one.values is not None]
+    measured = [values for values in measured if len(set_sizes(values[sample])) > 0.9 * len(sample)][:_MOST_MEASURES]
+    if len(measured) < 2 or len(rows) < 4 * _NEIGHBOURS:
+        return None
+    points = np.array([_rescaled(values, sample) for values in measured], np.float32)
+    # The rows around one of them, among which copies are as complete as in the whole.
+    around = _distances(points[:, rows], points[:, sample[:1]])[0].argpartition(min(SAMPLE, len(rows)) - 1)[:SAMPLE]
+    near = points[:, rows[around]]
+    distances = _distances(near, near[:, generator.permutation(len(around))[:_PROBES]])
+    distances = np.sort(np.partition(distances, _NEIGHBOURS, axis=1)[:, : _NEIGHBOURS + 1], axis=1)[:, 1:]
+    if not (gaps := distances[:, 1:] > _GAP * distances[:, :-1]).any():
+        return None
+    # A gap at the same distance for many rows is the noise's size. Chance gaps lie anywhere.
+    inner, outer = distances[:, :-1][gaps], distances[:, 1:][gaps]
+    radii = np.sqrt(np.maximum(inner, outer / _GAP**2) * outer)
+    votes = ((inner < radii[:, None]) & (radii[:, None] < outer)).sum(axis=1)
+    if votes.max() < 0.4 * len(distances):
+        return None
+    from scipy.spatial import KDTree
+
+    found = KDTree(points.T).query(points.T, 4, distance_upper_bound=radii[votes.argmax()])[1]
+    codes = codes_of(connected(np.nonzero(found < count)[0], found[found < count], count))
+    return codes if np.bincount(codes).max() < count / 10 else None
+
+
+def _rescaled(values: Floats, sample: Indices) -> Floats:
+    """Roughly each value's rank among the sample's, which makes heavy tails as dense as the middle."""
+    known = np.unique(values[sample][~np.isnan(values[sample])])
+    knots = known[:: len(known) // 16 + 1] / 2
+    spread = knots[-1] - knots[0]
+    # Beyond the knots the values must stay apart too.
+    ranks = np.interp(values / 2, knots, np.linspace(0, 1, len(knots)))
+    return np.asarray(np.nan_to_num(ranks + np.arctan((values / 2 - knots[0]) / spread) / 2, nan=-2))
+
+
+def _distances(points: NDArray[np.float32], probes: NDArray[np.float32]) -> NDArray[np.float32]:
+    """From each of `probes` to each of `points`, both with a line for each coordinate."""
+    squares = sum(np.square(line - own[:, None]) for line, own in zip(points, probes, strict=True))
+    return np.sqrt(np.asarray(squares, np.float32))

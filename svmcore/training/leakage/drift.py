@@ -28,6 +28,8 @@ _YEAR = re.compile(r"((fiscal|calendar|survey|report|reporting|sale|sales|order)
 _TIME = re.compile(r"\b(time|timestamp|date|epoch|ts|t|year|yr|quarter|month|week|day|hour|period|step|tick|cycle)\b")
 # Such dates describe a row, and do not say when it arose.
 _ATTRIBUTE = re.compile(r"birth|\b(dob|born|built|founded|expir\w*|manufactur\w*)\b")
+# Past these, a number counts on through the years, in whatever order the rows are.
+_CYCLES = {"day": 366, "week": 53, "month": 12, "quarter": 4, "time step": 0, "timestep": 0}
 _FEWEST_ROWS = 30
 _MOST_CLOCKS = 4
 _FALSE_ALARMS = 2e-4
@@ -81,8 +83,9 @@ def _time_columns(variables: Sequence[Variable]) -> Iterator[tuple[Variable, Flo
         if _YEAR.fullmatch(one.words) and 1800 <= low < high <= 2200:
             values = values if month is None else values + np.nan_to_num(month) / 13
         elif one.kind != "date":
-            unix = any(low > 6.3e8 * unit and high < 4.1e9 * unit for unit in (1, 1e3, 1e6, 1e9))
-            if not ((named or unix) and _is_sorted(values, restarts=bool(named))):
+            unix = any(low > 6.3e8 * unit and high < min(1.5 * low, 2.5e9 * unit) for unit in (1, 1e3, 1e6, 1e9))
+            counts_on = high > _CYCLES.get(one.words, np.inf) and one.whole
+            if not (unix or counts_on or (named and _is_sorted(values, restarts=True))):
                 continue
         if len(np.unique(values[some_rows(len(values))])) >= 3:
             yield one, earliest_if_empty(values)
@@ -129,7 +132,8 @@ def _may_be_a_series(features: Sequence[Variable], y: NDArray[Any], groups: Indi
 
 def _drifts(times: Floats, features: Sequence[Variable], y: NDArray[Any], groups: Indices | None, least: float) -> bool:
     shuffled = np.random.default_rng(0).permutation(len(y))
-    order = shuffled[np.argsort(times[shuffled], kind="stable")]
+    # In a file that is in time order, the rows of one day are most likely in order too.
+    order = np.argsort(times, kind="stable") if _is_sorted(times) else shuffled[times[shuffled].argsort(kind="stable")]
     if groups is None:
         return _changes(_stretches(order), features, y, None, least)
     # A group's rows resemble each other at any time, so groups are compared with each other, and rows within theirs.

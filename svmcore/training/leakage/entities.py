@@ -7,7 +7,7 @@ set: only then would knowing the entity be worth anything to a model.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, totals
+from svmcore.training.leakage.attributes import agreement_within, in_runs_of_rows, repeating_together
 from svmcore.training.leakage.variables import (
-    SAMPLE,
     Variable,
     apart,
     codes_of,
@@ -24,7 +24,6 @@ from svmcore.training.leakage.variables import (
     regressors,
     repeated_share,
     residuals,
-    scrambled,
     set_sizes,
     some_rows,
     standardised,
@@ -46,10 +45,7 @@ _CLOSED = re.compile(
 _MANY = 20
 _MANY_PEOPLE = 10
 _SMALL_GROUP = 30
-_FIXED = 0.75  # agreement within a set, beyond chance
 _MOST_COLUMNS = 40
-_MOST_STEPS = 5
-_PARTNERS = 3
 
 
 @dataclass(frozen=True)
@@ -106,9 +102,9 @@ def _unnamed(variables: Sequence[Variable], y: NDArray[Any]) -> Entity | None:
     candidates: dict[frozenset[Variable], tuple[list[Variable], Indices]] = {}
     for seed in dict.fromkeys(seeds):
         rows = whole_sets(seed.keys)
-        for columns in _repeating_together(seed, repeating, rows):
+        for columns in repeating_together(seed, repeating, rows):
             candidates.setdefault(frozenset(columns), (columns, rows))
-    if runs := _in_runs(repeating):
+    if runs := in_runs_of_rows(repeating):
         candidates[frozenset(runs)] = (runs, whole_sets(joint([one.keys for one in runs])))
     best, most = None, 0.0
     for columns, rows in candidates.values():
@@ -128,77 +124,6 @@ def _is_constant(one: Variable) -> bool:
     return bool(one.keys.min() == one.keys.max())
 
 
-def _repeating_together(seed: Variable, columns: Sequence[Variable], rows: Indices) -> Iterator[list[Variable]]:
-    """Sets grown from `seed`, each time by the column on which the rows that agree so far agree most."""
-    rows = np.random.default_rng(0).permutation(rows)
-    # Sixteen bits tell cells apart nearly always, and compare four times as fast.
-    cells = (scrambled(np.array([one.keys[rows] for one in columns])) >> np.uint64(48)).astype(np.uint16)
-    keys = seed.keys[rows]
-    chance = _agreement(np.zeros(len(rows)), cells)[0].clip(0.01, 0.99)
-    free = (chance < 0.95) & np.array([one is not seed for one in columns])
-    chosen, fixed, pending = [seed], 1, seed.kind != "numeric"
-    agreement, pairs, repeated = _agreement(keys, cells)
-    while free.any() and repeated >= 0.2 and len(chosen) - fixed < _MOST_STEPS:
-        excess = np.where(free, (agreement - chance) / (1 - chance), -1)
-        best = excess.max()
-        if best < _FIXED and pending:
-            # A category may be the id itself, and then this is all that it fixes.
-            yield chosen
-            pending = False
-        # Among large sets an entity's few rows hardly show, so those are divided on trust.
-        large = pairs > 0.9 * _PARTNERS * len(rows)
-        if not (clear := free & (large | (excess > 3.5 * np.sqrt(chance / (1 - chance) / pairs)))).any():
-            break
-        added = clear & (excess >= (max(_FIXED, best - 0.02) if best >= _FIXED else excess[clear].max()))
-        if not added.any():
-            break
-        more = [columns[at] for at in np.flatnonzero(added).tolist()]
-        keys, before = joint([keys, *(one.keys[rows] for one in more)]), repeated
-        agreement, pairs, repeated = _agreement(keys, cells)
-        if repeated < before / 2:
-            break
-        chosen, free = chosen + more, free & ~added
-        fixed = len(chosen) if best >= _FIXED else fixed
-
-    def follows(one: Variable, others: list[Variable]) -> bool:
-        at = columns.index(one)
-        agreement = _agreement(joint([other.keys[rows] for other in others if other is not one]), cells[[at]])[0][0]
-        return bool(agreement - chance[at] > 0.2 * (1 - chance[at]))
-
-    # A column that was taken early may vary within the entity after all.
-    core = chosen[:fixed]
-    yield [one for one in core if len(core) < 4 or one not in core[:_MOST_STEPS] or follows(one, core)] or core
-    yield chosen
-
-
-def _agreement(keys: NDArray[Any], cells: NDArray[Any]) -> tuple[Floats, int, float]:
-    """How often two rows with one key agree in each line of `cells`; the pairs tried; the share of rows in them."""
-    order = np.argsort(keys)
-    keys, cells = keys[order], cells.take(order, axis=1)
-    agreed, pairs, paired = np.zeros(len(cells)), 0, np.zeros(len(keys), np.bool_)
-    for lag in range(1, _PARTNERS + 1):
-        same = keys[lag:] == keys[:-lag]
-        agreed += ((cells[:, lag:] == cells[:, :-lag]) & same).sum(axis=1, dtype=np.int32)
-        pairs += int(same.sum())
-        paired[lag:] |= same
-        paired[:-lag] |= same
-    return agreed / max(1, pairs), max(1, pairs), float(paired.mean())
-
-
-def _in_runs(columns: Sequence[Variable]) -> list[Variable]:
-    """The columns that keep their values over runs of rows, if those runs are not just the file's sorting."""
-    found = []
-    for one in columns:
-        keys = one.keys[:SAMPLE]
-        shares, changes = set_sizes(keys) / len(keys), np.count_nonzero(keys[1:] != keys[:-1])
-        if len(shares) <= changes < 0.6 * len(keys) * (1 - shares @ shares):
-            found.append(one)
-    if not found:
-        return []
-    keys = joint([one.keys for one in found])
-    return found if np.count_nonzero(keys[1:] != keys[:-1]) <= 4 * len(set_sizes(keys)) else []
-
-
 def _judge(
     columns: list[Variable], variables: Sequence[Variable], y: NDArray[Any], rows: Indices, in_runs: bool
 ) -> tuple[Entity, float] | None:
@@ -207,16 +132,18 @@ def _judge(
     sizes = np.bincount(groups)
     if np.count_nonzero(sizes > 1) <= _MANY_PEOPLE or len(sizes) < _MANY:
         return None
-    # With many rows alone, the repeats look like chance meetings, as of two houses on one street.
-    least = 0.01 if repeated_share(sizes) >= 0.9 else 0.1
+    # Many rows alone, or a few huge sets, look like chance meetings, as of two houses on one street.
+    least = 0.01 if repeated_share(sizes) >= 0.9 and sizes.std() < 1.5 * sizes.mean() else 0.1
     keys = [one for one in columns if len(set_sizes(one.keys[rows])) >= 0.95 * len(sizes)]
-    if any(one.kind == "date" or (one.whole and _CLOSED.search(one.words)) for one in keys):
+    widest = max(columns, key=lambda one: len(set_sizes(one.keys[rows])))
+    # A place or a day has attributes too. A person's postcode or birthday comes with few rows and other attributes.
+    if any(map(_is_place_or_time, [widest, *keys])) and (sizes.mean() > _MANY_PEOPLE or len(columns) < 3):
         return None
-    label = next((one for one in keys if one.kind in ("category", "id")), None)
+    label = next((one for one in keys if one.kind in ("category", "id") and not _is_place_or_time(one)), None)
     if label is not None:
         if label.declared:
             return None
-        fixed = [one for one in columns if one.kind == "numeric" or one not in keys]
+        fixed = [one for one in columns if one is not label and (one.kind != "category" or one not in keys)]
         if fixed and len(set_sizes(joint([one.keys[rows] for one in fixed]))) >= min(_MANY, 0.75 * len(sizes)):
             return Entity((label,), "names something whose other columns repeat with it", label), least
         if _clusters(groups, [one for one in variables if one not in columns], rows):
@@ -241,6 +168,10 @@ def _judge(
     return entity, least if excess >= 5 else 0.2
 
 
+def _is_place_or_time(one: Variable) -> bool:
+    return one.kind == "date" or bool(one.whole and _CLOSED.search(one.words))
+
+
 def _is_scattered(one: Variable, rows: Indices) -> bool:
     """Whether the values are far fewer than their precision allows, so that rounding cannot be why they repeat."""
     gaps = np.diff(np.unique(one.values[rows] / 2)) if one.values is not None else np.zeros(1)
@@ -256,7 +187,7 @@ def _bunched(groups: Indices) -> bool:
 
 def _has_one_target(groups: Indices, y: NDArray[Any]) -> bool:
     shares = set_sizes(y) / len(y)
-    return bool(1 - _agreement(groups, y[None])[0][0] < 0.1 * (1 - shares @ shares))
+    return bool(1 - agreement_within(groups, y[None])[0][0] < 0.1 * (1 - shares @ shares))
 
 
 def _clusters(groups: Indices, variables: Sequence[Variable], rows: Indices) -> bool:

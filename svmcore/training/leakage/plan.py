@@ -14,11 +14,11 @@ from svmcore.report import Split
 from svmcore.spec import TrainSpec
 from svmcore.splitting import Splitter
 from svmcore.training.leakage.columns import variables_of
-from svmcore.training.leakage.copies import find_copies
+from svmcore.training.leakage.copies import find_copies, find_near_copies
 from svmcore.training.leakage.drift import earliest_if_empty, find_clock
 from svmcore.training.leakage.entities import find_entities
 from svmcore.training.leakage.giveaway import find_giveaways
-from svmcore.training.leakage.variables import Variable, apart, codes_of
+from svmcore.training.leakage.variables import Variable, apart, codes_of, connected
 
 _NO_FEATURE = "it groups the rows for validation; list it under `categorical` to learn from it too"
 
@@ -39,6 +39,7 @@ def plan_split(table: Table, y: NDArray[Any] | None, weight: Floats, spec: Train
     planner = _Planner(variables_of(table, spec, stated), y, len(weight), spec)
     planner.group()
     planner.join_copies(weighted=bool((weight > 1).any()))
+    planner.join_near_copies()
     planner.order()
     planner.look_for_giveaways()
     return planner.finish()
@@ -87,6 +88,12 @@ class _Planner:
         copies = find_copies(features, weighted) if features else None
         if copies is not None and self._join(copies) and self._count() < before:
             self.reasons.append(f"equal rows share a fold ({self.rows - copies.max() - 1:,} of the rows are copies)")
+
+    def join_near_copies(self) -> None:
+        before = self._count()
+        copies = find_near_copies(self.features, self.groups) if self.spec.split == "auto" else None
+        if copies is not None and self._join(copies) and self._count() < before:
+            self.reasons.append("rows that differ only by a little noise share a fold")
 
     def order(self) -> None:
         if self.spec.time is not None:
@@ -155,12 +162,8 @@ class _Planner:
     def _join(self, groups: Indices) -> bool:
         """Keep these together too, unless that chains most rows into one group, as users and their products do."""
         if self.groups is not None:
-            from scipy.sparse import coo_matrix
-            from scipy.sparse.csgraph import connected_components
-
-            size = self._count() + int(groups.max()) + 1
-            links = coo_matrix((np.ones(self.rows), (self.groups, self._count() + groups)), (size, size))
-            groups = codes_of(connected_components(links, directed=False)[1][self.groups])
+            known = self._count()
+            groups = codes_of(connected(self.groups, known + groups, known + int(groups.max()) + 1)[self.groups])
             if np.bincount(groups).max() > max(self.rows / 4, 1.1 * np.bincount(self.groups).max()):
                 return False
         self.groups = groups

@@ -16,6 +16,7 @@ Kind = Literal["numeric", "date", "category", "id", "other"]
 
 SAMPLE = 4000
 """The most rows that a test looks at. Only hashing and sorting ever pass over more."""
+_FEWEST_SETS = 100
 _MOST_CLASSES = 10
 _MOST_REGRESSORS = 24
 _WILD = 4.0  # standard deviations
@@ -92,8 +93,26 @@ def some_rows(count: int, most: int = SAMPLE) -> Indices:
 
 
 def whole_sets(keys: Keys) -> Indices:
-    """A sample that takes all the rows of a key or none, so that keys repeat in it as they do in the whole."""
-    return np.arange(len(keys)) if len(keys) <= SAMPLE else np.sort(scrambled(keys).argpartition(SAMPLE)[:SAMPLE])
+    """A sample that takes all the rows of a key or none, so that keys repeat in it as they do in the whole.
+
+    Sets so large that few would fit are thinned first.
+    """
+    if len(keys) <= SAMPLE:
+        return np.arange(len(keys))
+    rows = (keys := scrambled(~keys)).argpartition(SAMPLE)[:SAMPLE]
+    if (sets := len(set_sizes(keys[rows]))) < _FEWEST_SETS:
+        thinned = some_rows(len(keys), min(_FEWEST_SETS * SAMPLE, max(SAMPLE, len(keys) * sets // _FEWEST_SETS)))
+        rows = thinned[keys[thinned].argpartition(SAMPLE - 1)[:SAMPLE]]
+    return np.sort(rows)
+
+
+def connected(first: Indices, second: Indices, count: int) -> Indices:
+    """For each of `count` things, a code that it shares with all that these pairs link it to."""
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_matrix((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
 def standardised(values: Floats) -> Floats:
