@@ -14,7 +14,9 @@ import duckdb
 import numpy as np
 
 from benchmarks.timing import DATA, median_seconds, print_table
-from svmcore.data import Encoder, labelled, read_table
+from svmcore.preprocessing import Encoder
+from svmcore.readers import read_table
+from svmcore.schema import labelled
 
 SIZES = (100_000, 300_000, 1_000_000)
 

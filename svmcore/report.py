@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from svmcore.dialect import Dialect
 from svmcore.params import StopReason, SvmType
 
 if TYPE_CHECKING:  # the client reads reports, and must not load Numba
@@ -151,6 +152,10 @@ class Report(_Record):
     rows: int | None = Field(default=None, description="The rows trained on; null for an imported model.")
     rows_without_target: int = 0
     n_features: int = Field(description="The width of an encoded row.")
+    dialect: Dialect | None = Field(default=None, description="How the training data was read.")
+    columns: dict[str, dict[str, Any]] = Field(
+        default={}, description="Each column's kind and notation. Of over 1,000, only those that are not plain numbers."
+    )
     left_out: dict[str, str] = Field(default={}, description="Each column that is not used, and why.")
     parameters: Parameters
     support_vectors: int

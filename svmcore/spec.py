@@ -2,12 +2,11 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     WithJsonSchema,
@@ -16,11 +15,15 @@ from pydantic import (
     model_validator,
 )
 
+from svmcore.dialect import ReadOptions, as_list
 from svmcore.errors import InputError
 from svmcore.kernels import Kernel, parse_kernel
 from svmcore.params import CLASSIFIERS, SvmType
 
 REGRESSORS = ("svr", "nu_svr")
+
+Output = Literal["predict", "decision_function", "predict_proba"]
+Shape = Literal["ovr", "ovo"]
 
 TwoClassMetric = Literal["average_precision", "f1", "jaccard", "precision", "recall", "roc_auc"]
 ProbabilityMetric = Literal[
@@ -56,16 +59,10 @@ def applies(option: str, svm_type: str) -> bool:
     return svm_type in _APPLIES_TO[option]
 
 
-def _column_list(value: Any) -> Any:
-    if isinstance(value, str):
-        if value.lstrip().startswith("["):
-            return json.loads(value)
-        return [name.strip() for name in value.split(",") if name.strip()]
-    return [value] if isinstance(value, int) else value
+COLUMN_LISTS = ("ignore", "categorical", "numeric", "text")
 
-
-Column = str | int
-Columns = Annotated[tuple[Column, ...], BeforeValidator(_column_list)]
+ColumnKey = str | int
+Columns = Annotated[tuple[ColumnKey, ...], BeforeValidator(as_list)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Cost = Annotated[
@@ -75,12 +72,10 @@ Cost = Annotated[
 ]
 
 
-class TrainSpec(BaseModel):
+class TrainSpec(ReadOptions):
     """How to train. An option left as null takes its default, or is searched under `tune`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    target: Column | None = Field(None, description="The column to learn: its name, or its position from 0.")
+    target: ColumnKey | None = Field(None, description="The column to learn: its name, or its position from 0.")
     type: Literal["auto", SvmType] = Field(
         "auto", description="The kind of SVM; auto chooses svc or svr by the target."
     )
@@ -110,18 +105,21 @@ class TrainSpec(BaseModel):
     positive: str | None = Field(
         None, description="Of two classes, that which precision, recall and the like refer to (default: the rarer)."
     )
-    weight: Column | None = Field(None, description="The column of row weights; a weight of 3 is three copies.")
+    weight: ColumnKey | None = Field(None, description="The column of row weights; a weight of 3 is three copies.")
     ignore: Columns = Field((), description="Columns to leave out.")
     categorical: Columns = Field((), description="Numeric columns that are codes, not amounts.")
-    header: bool | None = Field(None, description="Whether the file's first row holds names (default: detected).")
+    numeric: Columns = Field((), description="Columns of amounts, taken as they are, whatever they look like.")
+    text: Columns = Field((), description="Columns of free text.")
     scale: bool = Field(True, description="Standardise numeric columns and a regression target.")
     tune: bool = Field(False, description="Search the C, gamma, epsilon or nu not given, by cross-validation.")
     metric: Literal[ClassMetric, RegressionMetric] | None = Field(
         None, description="The scikit-learn scorer that tune maximises (default accuracy, balanced_accuracy or r2)."
     )
     validation: bool = Field(True, description="Measure the model on held-out rows.")
-    group: Column | None = Field(None, description="The column whose rows stay together in a fold (default: detected).")
-    time: Column | None = Field(None, description="The column in whose order to validate (default: detected).")
+    group: ColumnKey | None = Field(
+        None, description="The column whose rows stay together in a fold (default: detected)."
+    )
+    time: ColumnKey | None = Field(None, description="The column in whose order to validate (default: detected).")
     split: Literal["auto", "random"] = Field("auto", description="random turns off the detection of group and time.")
     max_time: Positive | None = Field(None, description="Seconds for the whole job; validation is dropped first.")
     max_iter: Annotated[int, Field(ge=1, lt=2**63)] | None = Field(None, description="The most solver steps in a fit.")
@@ -129,24 +127,20 @@ class TrainSpec(BaseModel):
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring never needs a GPU.")
 
     @classmethod
-    def parse(cls, options: dict[str, Any]) -> Self:
-        """The spec for `options`, or an InputError that names each bad one."""
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """The options that were stored with a model, as far as this release knows them. They only tell its history."""
+        known = {name: value for name, value in record.items() if name in cls.model_fields}
         try:
-            return cls.model_validate(options)
+            return cls.model_validate(known)
         except ValidationError as error:
-            problems: dict[object, list[str]] = {}
-            for problem in error.errors():
-                name = problem["loc"][0] if problem["loc"] else None
-                problems.setdefault(name, []).append(problem["msg"].removeprefix("Value error, "))
-            raise InputError("; ".join(cls._explain(name, options, why) for name, why in problems.items())) from None
+            refused = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+            if not refused:
+                return cls.model_construct(**known)
+            return cls.from_record({name: value for name, value in known.items() if name not in refused})
 
-    @classmethod
-    def _explain(cls, name: Any, options: dict[str, Any], reasons: list[str]) -> str:
-        if name is None:
-            return reasons[0]
-        if name not in cls.model_fields:
-            return f'unknown option "{name}": the options are {", ".join(cls.model_fields)}'
-        return f"option {name}={options[name]!r:.80}: {', or '.join(text[0].lower() + text[1:] for text in reasons)}"
+    @property
+    def column_lists(self) -> dict[str, Columns]:
+        return {name: getattr(self, name) for name in COLUMN_LISTS}
 
     def check_type(self, svm_type: str) -> None:
         """Refuse the options that mean nothing to `svm_type`."""

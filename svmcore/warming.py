@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from svmcore.data import Encoder, read_table
 from svmcore.kernels import linear, rbf
 from svmcore.params import Params
+from svmcore.preprocessing import Encoder
+from svmcore.readers import read_table
 from svmcore.svm import fit
 
 

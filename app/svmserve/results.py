@@ -1,6 +1,6 @@
 """What the client returns, and the commands when they work offline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from svmcore.report import Label, Report
-from svmserve.registry import Event, Version
+from svmserve.records import Event, Version
 
 
 class ModelInfo(BaseModel):
@@ -32,6 +32,8 @@ class NewVersion(BaseModel):
     model: str
     version: int
     live: bool
+    warnings: list[str] = []
+    """Among them, why it did not go live."""
 
 
 class Trained(NewVersion):
@@ -51,9 +53,16 @@ class Answers:
     classes: list[Label] | None
     """The labels that the columns of `values` stand for."""
     warnings: tuple[str, ...]
+    """Of a file's batches, each has those of all the rows so far."""
+    scores: NDArray[Any] | None = None
+    """The decision function's values, where they were asked for beside predictions."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """The input's own cells, for the columns that were asked for."""
 
 
-def label_array(labels: list[Any]) -> NDArray[Any]:
-    """Predictions as an array that keeps their type."""
+def label_array(labels: list[Any], classes: bool) -> NDArray[Any]:
+    """Predictions as `Model.predict` gives them: labels, with None for no answer; or numbers, with NaN."""
     kinds = set(map(type, labels))
-    return np.array(labels, float if kinds <= {float, type(None)} else None if kinds in ({int}, {bool}) else object)
+    if type(None) in kinds:
+        return np.array(labels, object if classes else float)
+    return np.array(labels, object if str in kinds else None)

@@ -1,4 +1,4 @@
-"""What one cell means: nothing, a number, a truth value or the name of a level."""
+"""What one cell means: nothing, a truth value or the name of a level. And how a message quotes it."""
 
 import json
 import math
@@ -6,9 +6,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import date, time
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -22,18 +20,7 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", 
 NO_NUMBER = MISSING | {"None", "none", "Null", "na", "-", "--", "."}
 TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 
-TRUE_OR_FALSE = "true or false"  # the unit of a column in which these stand for 1 and 0
-
 _PADDING = string.whitespace + "\0\xa0\u200b\u3000\ufeff"
-_SPACES = " \xa0\u202f'"
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{groups}{_SPACES}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?",
-        re.ASCII,
-    )
-    for mark, groups in ((".", ","), (",", "."))
-}
-_PLAIN = {".": str.maketrans("", "", "," + _SPACES), ",": str.maketrans(",", ".", "." + _SPACES)}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -42,46 +29,6 @@ class BadCell(Exception):
 
     def __init__(self, expected: str, cell: object, remedy: str = "correct it, or leave it empty") -> None:
         super().__init__(f"expected {expected}, got {shown(cell)}: {remedy}")
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How a column writes its numbers: the decimal mark, and a unit that may stand beside each."""
-
-    decimal: str = "."
-    unit: str = ""
-
-    def parse(self, text: str) -> float | None:
-        if self.unit:
-            text = text.replace(self.unit, "", 1).strip(_PADDING)
-        text = text.replace("\u2212", "-")
-        return float(text.translate(_PLAIN[self.decimal])) if _NUMBER[self.decimal].fullmatch(text) else None
-
-    def number(self, cell: object) -> float:
-        """The cell's finite value, or NaN if it has none."""
-        value = None
-        if self.unit == TRUE_OR_FALSE and (truth := TRUTH.get(level_text(cell).lower())) is not None:
-            return float(truth)
-        if isinstance(cell, str):
-            text = trim(cell)
-            if text in NO_NUMBER:
-                return math.nan
-            value = self.parse(text)
-        elif is_null(cell):
-            return math.nan
-        elif isinstance(cell, (int, float, np.integer, np.floating, Decimal)) and not isinstance(cell, bool):
-            try:
-                value = float(cell)
-            except OverflowError:
-                value = math.inf
-        if value is None:
-            raise BadCell("a number", cell)
-        if math.isinf(value):
-            raise BadCell("a finite number", cell)
-        return value
-
-
-POINT, COMMA = Notation("."), Notation(",")
 
 
 def trim(text: str) -> str:
@@ -96,11 +43,6 @@ def is_null(cell: object) -> bool:
 def storable(text: str) -> str:
     """The text without the lone surrogates that JSON can carry and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
-
-
-def is_number(text: str) -> bool:
-    """Whether the text is a number in either notation."""
-    return POINT.parse(text) is not None or COMMA.parse(text) is not None
 
 
 def level_text(cell: object) -> str:
@@ -119,6 +61,8 @@ def level_text(cell: object) -> str:
         return "" if math.isnan(cell) else str(int(cell)) if float(cell).is_integer() else repr(float(cell))
     if isinstance(cell, (date, time)):
         return cell.isoformat()
+    if isinstance(cell, bytes):
+        return level_text(cell.decode(errors="replace"))
     if isinstance(cell, (Collection, complex)):
         raise BadCell("a single value", cell, "give each value a column of its own, or `ignore` this column")
     return level_text(str(cell))

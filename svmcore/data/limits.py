@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from svmcore.errors import LimitError
 
 
+class TooManyBytes(LimitError):
+    """Data that unpacks to more than `Limits.bytes`."""
+
+
 @dataclass(frozen=True)
 class Limits:
     """The most rows, columns and bytes (after decompression) that are read, and the most classes that are learnt."""
@@ -24,11 +28,11 @@ class Limits:
 
     def check_bytes(self, size: int) -> None:
         if size > self.bytes:
-            raise LimitError(f"the data unpacks to more than the limit of {self.bytes:,} bytes: send less at a time")
+            raise TooManyBytes(f"the data unpacks to over the limit of {self.bytes:,} bytes: send less at a time")
 
     def check_cells(self, count: int) -> None:
         """For formats in which a small file can stand for a huge, nearly empty table."""
-        if count > 1 << 22:
+        if count > 1 << 20:
             self.check_bytes(32 * count)
 
 

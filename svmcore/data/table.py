@@ -1,8 +1,9 @@
 """Rows and columns as they were read, from whatever source."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from svmcore.data.cells import Ints, folded, listed, shown, trim
 from svmcore.data.column import BadRow, Column
+from svmcore.dialect import DETECT, Dialect
 from svmcore.errors import InputError
 
 
@@ -26,10 +28,23 @@ class Positions(Sequence[str]):
         return [str(i) for i in self._range[index]] if isinstance(index, slice) else str(self._range[index])
 
 
+@dataclass
+class Places:
+    """The first few of `total` rows or lines."""
+
+    word: str
+    numbers: list[int]
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.word}{'s' if self.total > 1 else ''} {listed([str(n) for n in self.numbers], self.total)}"
+
+
 class Table:
     """Columns of cells, or one numeric matrix (dense or CSR), and a choice of their rows.
 
-    `columns` and `matrix` always hold every row that was read; `pick` applies the choice.
+    A matrix stays whole because it may have millions of columns; `column` gives any one of them as a Column.
+    The columns and `matrix` always hold every row that was read, and `pick` applies the choice.
     """
 
     def __init__(
@@ -38,27 +53,28 @@ class Table:
         names: Sequence[str] | None = None,
         *,
         matrix: Any = None,
+        dialect: Dialect = DETECT,
         notes: Sequence[str] = (),
-        line_of: Callable[[int], int] | None = None,
+        lines: Sequence[int] | Ints | None = None,
     ) -> None:
-        self.matrix = matrix
+        self.matrix, self.dialect, self.notes = matrix, dialect, tuple(notes)
         self.sparse = matrix is not None and not isinstance(matrix, np.ndarray)
         self.width: int = len(columns) if matrix is None else matrix.shape[1]
         self.named = names is not None
         self.names: Sequence[str] = Positions(self.width) if names is None else _distinct_names(names)
-        self.notes = tuple(notes)
         self.total: int = len(columns[0]) if matrix is None else matrix.shape[0]
         self.subset: Ints | None = None
+        self.start = 0  # the rows of the file that came before this batch
         self.taken: tuple[int, ...] = ()  # where the target and the weights stood
-        self.from_file = False
         self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
-        self.is_text = False  # whether its cells came with no types
-        self.titles = 0  # a text file's lines that were skipped above the table
-        self.decimal: str | None = "."  # a text file's decimal mark; None if it does not show
         self.labels: Column | None = None  # those of a LIBSVM file
-        self.index_base: int | None = None
         self._columns = dict(enumerate(columns))
-        self._line_of = line_of
+        self._lines = lines
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its cells came as a person wrote them, so that their types are not to be trusted."""
+        return self.dialect.format in ("csv", "excel", "arff", "libsvm")
 
     def __len__(self) -> int:
         return self.total if self.subset is None else len(self.subset)
@@ -95,14 +111,14 @@ class Table:
     def column(self, position: int) -> Column:
         if position not in self._columns:
             cells = self.matrix[:, [position]].toarray()[:, 0] if self.sparse else self.matrix[:, position]
-            self._columns[position] = Column(cells)
+            self._columns[position] = Column.of_numbers(cells)
         return self._columns[position]
 
     def cells(self, name: str | int) -> list[Any]:
         """A column's cells as they were given, apart from a text file's padding."""
         values, codes = self.column(self.find(name)).distinct
-        if self.is_text and not self.sparse:
-            values = list(map(trim, values))
+        if self.is_text:
+            values = [trim(value) if isinstance(value, str) else value for value in values]
         return [values[code] for code in self.pick(codes).tolist()]
 
     def position(self, name: str) -> int | None:
@@ -131,11 +147,15 @@ class Table:
     def listed_names(self) -> str:
         return listed([shown(name) for name in self.names[:30]], self.width, most=30)
 
-    def place(self, *rows: int, total: int | None = None) -> str:
-        """Rows of the user's data as a message names them: by line in a text file, else by 0-based index."""
-        numbers = [str(row if self._line_of is None else self._line_of(row)) for row in rows[:10]]
-        word = ("row" if self._line_of is None else "line") + ("s" if len(rows) > 1 else "")
-        return f"{word} {listed(numbers, total or len(rows))}"
+    def places(self, rows: Sequence[int] | Ints) -> Places:
+        """Rows of the data that was read, as a message names them: by line in a text file, else by 0-based index."""
+        first = [int(row) for row in rows[:10]]
+        if self._lines is None:
+            return Places("row", [self.start + row for row in first], len(rows))
+        return Places("line", [int(self._lines[row]) for row in first], len(rows))
+
+    def place(self, row: int) -> str:
+        return str(self.places([row]))
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:

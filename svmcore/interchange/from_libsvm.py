@@ -9,12 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from svmcore.arrays import Floats, Indices, Matrix
-from svmcore.data import DEFAULT_LIMITS, Encoder, Numeric, Sparse
-from svmcore.data.libsvm import read_libsvm as read_rows
+from svmcore.data import DEFAULT_LIMITS
+from svmcore.dialect import DETECT
 from svmcore.errors import InputError, ModelFileError
 from svmcore.interchange.imported import foreign_kernel, foreign_machine, imported_model
 from svmcore.model import Model
 from svmcore.params import CLASSIFIERS
+from svmcore.preprocessing import Encoder, Numeric, Sparse
+from svmcore.readers.libsvm import libsvm_table
+from svmcore.readers.request import Expected, Request
+from svmcore.schema import Schema
 from svmcore.spec import REGRESSORS
 
 TYPES = {"c_svc": "svc", "nu_svc": "nu_svc", "epsilon_svr": "svr", "nu_svr": "nu_svr", "one_class": "one_class"}
@@ -110,9 +114,9 @@ def _read_vectors(text: str, lines_before: int, total: int, coefficients: int) -
         return np.empty((coefficients, 0)), sparse.csr_matrix((0, 1)), 1
     # With a label in place of the coefficients these are lines of a data file, and keep their line numbers.
     lines = "\n" * lines_before + "".join(f"0 {''.join(row[coefficients:])}\n" for row in rows)
-    table = read_rows(lines.encode(), None, DEFAULT_LIMITS)
-    assert table.index_base is not None
-    return np.array([row[:coefficients] for row in rows], np.float64).T, table.matrix, table.index_base
+    table = libsvm_table(lines.encode(), 1, None, Request(DETECT, Expected(), DEFAULT_LIMITS))
+    assert table is not None and table.dialect.index_base is not None
+    return np.array([row[:coefficients] for row in rows], np.float64).T, table.matrix, table.dialect.index_base
 
 
 def _encoder(vectors: Matrix, base: int, ranges: _Ranges | None) -> tuple[Encoder, Matrix]:
@@ -121,17 +125,19 @@ def _encoder(vectors: Matrix, base: int, ranges: _Ranges | None) -> tuple[Encode
     if ranges is None and vectors.nnz <= _FILLED * count * width:
         # A sparse model does not show how many features its data has, and LIBSVM counts those past the last here.
         vectors.resize(count, width + 1)
-        return Encoder([Sparse(width, np.empty(0, np.int64), np.empty(0), spill=True)], width, index_base=base), vectors
+        return Encoder(
+            Schema(width, index_base=base), [Sparse(width, np.empty(0, np.int64), np.empty(0), True)]
+        ), vectors
     ranges = ranges or _Ranges(np.arange(width) + base, np.zeros(width), np.ones(width), width - 1 + base, None)
     columns, inputs = ranges.indices - base, ranges.last_index + 1 - base
     if columns.min() < 0 or len(np.setdiff1d(vectors.indices, columns)):
         raise ModelFileError("its vectors use an index that the range file lacks: give the one it was trained with")
     vectors.resize(count, inputs)
     if len(columns) == inputs and not ranges.center.any() and vectors.nnz <= _FILLED * count * inputs:
-        return Encoder([Sparse(inputs, columns, ranges.scale)], inputs, index_base=base), vectors
+        return Encoder(Schema(inputs, index_base=base), [Sparse(inputs, columns, ranges.scale)]), vectors
     dense = vectors[:, columns].toarray()
     fill = ranges.center + ranges.scale * dense.sum(axis=0) / max(1, count)
-    return Encoder([Numeric(columns, fill, ranges.center, ranges.scale)], inputs, index_base=base), dense
+    return Encoder(Schema(inputs, index_base=base), [Numeric(columns, fill, ranges.center, ranges.scale)]), dense
 
 
 def _read_ranges(path: Path) -> _Ranges:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.data import Encoder
 from svmcore.errors import ModelFileError
 from svmcore.kernels import Kernel, parse_kernel
 from svmcore.model import Model
 from svmcore.prediction import Machine
 from svmcore.prediction.multiclass import pair_coefficients
+from svmcore.preprocessing import Encoder
 from svmcore.report import Label, Parameters, Report, machine_facts
 from svmcore.spec import TrainSpec
 

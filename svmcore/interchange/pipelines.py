@@ -14,9 +14,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from svmcore.arrays import Floats, Matrix, as_dense, is_dense
-from svmcore.data import Category, Encoder, Numeric, Sparse, level_text
-from svmcore.data.cells import TRUE_OR_FALSE
+from svmcore.data.cells import level_text
 from svmcore.errors import ModelFileError
+from svmcore.preprocessing import Category, Encoder, Numeric, Sparse
+from svmcore.preprocessing.storage import category_field
+from svmcore.schema import Field, Schema
+from svmcore.schema.field import TRUE_OR_FALSE
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +55,7 @@ def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Floats]:
     symbols: list[_Symbol] = [_Value(column) for column in range(count)]
     for step in steps:
         symbols = _through(step, symbols)
-    vectors, names = final.support_vectors_, None if names is None else names.tolist()
+    vectors, names = final.support_vectors_, None if names is None else tuple(names.tolist())
     if len(symbols) != vectors.shape[1]:
         raise ModelFileError(f"the steps give {len(symbols)} features, and the SVM takes {vectors.shape[1]}")
     values = [symbol for symbol in symbols if isinstance(symbol, _Value)]
@@ -60,20 +63,21 @@ def encoder_of(steps: list[Any], final: Any) -> tuple[Encoder, Floats]:
     if not is_dense(vectors) and untouched and len(values) == len(symbols):
         scale = np.array([value.scale for value in values])
         scaled = np.flatnonzero(scale != 1)
-        return Encoder([Sparse(count, scaled, scale[scaled])], count, names), np.zeros(count)
-    features = _features(symbols, vectors)
+        return Encoder(Schema(count, names), [Sparse(count, scaled, scale[scaled])]), np.zeros(count)
+    features, fields = _features(symbols, vectors)
     used = {symbol.column if isinstance(symbol, _Value) else symbol.category.column for symbol in symbols}
     reasons = [(column, "the pipeline drops it") for column in range(count) if column not in used]
     shift = [symbol.center / symbol.scale if isinstance(symbol, _Indicator) else 0.0 for symbol in symbols]
-    return Encoder(features, count, names, reasons=reasons), np.array(shift)
+    return Encoder(Schema(count, names, fields), features, reasons), np.array(shift)
 
 
-def _features(symbols: list[_Symbol], vectors: Matrix) -> list[Numeric | Category]:
+def _features(symbols: list[_Symbol], vectors: Matrix) -> tuple[list[Numeric | Category], dict[int, Field]]:
     """Where no imputer gave a fill, an empty cell takes the support vectors' mean.
 
     A column in which they hold only 0 and 1 may have been of booleans, so it takes those too.
     """
     features: list[Numeric | Category] = []
+    fields: dict[int, Field] = {}
     start = 0
     for category, group in groupby(symbols, lambda symbol: symbol.category if isinstance(symbol, _Indicator) else None):
         run: list[Any] = list(group)
@@ -87,15 +91,16 @@ def _features(symbols: list[_Symbol], vectors: Matrix) -> list[Numeric | Categor
                 [mean if value.fill is None else value.fill for value, mean in zip(run, usual, strict=True)], float
             )
             binary = (np.isclose(raw, 0, atol=1e-6) | np.isclose(raw, 1) | np.isclose(raw, fill)).all(axis=0)
-            units = tuple((j, TRUE_OR_FALSE) for j in columns[binary].tolist())
-            features.append(Numeric(columns, fill, center, scale, units))
+            fields = dict.fromkeys(columns[binary].tolist(), Field(unit=TRUE_OR_FALSE)) | fields
+            features.append(Numeric(columns, fill, center, scale))
         elif [indicator.slot for indicator in run] == list(range(category.width)):
+            fields[category.column] = category_field(category.levels)
             heights = tuple(1 / indicator.scale for indicator in run)
             features.append(category if set(heights) == {1} else replace(category, heights=heights))
         else:
             raise _refusal("a ColumnTransformer that splits a one-hot encoded column")
         start += len(run)
-    return features
+    return features, fields
 
 
 def _through(step: Any, symbols: list[_Symbol]) -> list[_Symbol]:

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from svmcore.arrays import Indices
-from svmcore.data import Numeric, Sparse
 from svmcore.errors import InputError
+from svmcore.files import write_whole
 from svmcore.interchange.from_libsvm import TYPES
 from svmcore.interchange.imported import KERNELS
 from svmcore.model import Model
-from svmcore.model.file import write_whole
+from svmcore.preprocessing import Numeric, Sparse
 
 _NO_FORM = "this model has no LIBSVM form"
 
@@ -65,16 +65,16 @@ def export_libsvm(model: Model, path: str | os.PathLike[str]) -> Exported:
     range_file = None
     if ranges is not None:
         range_file = path.with_name(path.name + ".range")
-        write_whole(range_file, ranges.encode())
+        write_whole(range_file, [ranges.encode()])
         notes.insert(0, f"scale rows before svm-predict: svm-scale -r {range_file} DATA > SCALED")
-    write_whole(path, "\n".join([*lines, ""]).encode())
+    write_whole(path, ["\n".join([*lines, ""]).encode()])
     return Exported(path, range_file, notes)
 
 
 def _scaling(model: Model) -> tuple[Indices, str | None]:
     """Each encoded feature's LIBSVM index, and the range file's text if the encoder changes anything."""
     encoder = model.encoder
-    base = 1 if encoder.index_base is None else encoder.index_base
+    base = 1 if encoder.schema.index_base is None else encoder.schema.index_base
     first = encoder.features[0]
     numeric = [feature for feature in encoder.features if isinstance(feature, Numeric)]
     if isinstance(first, Sparse):
@@ -85,8 +85,13 @@ def _scaling(model: Model) -> tuple[Indices, str | None]:
             np.concatenate([getattr(feature, name) for feature in numeric]) for name in ("columns", "center", "scale")
         )
     else:
-        other = next(column for column in encoder.schema if column.kind not in ("numeric", "unused"))
-        raise InputError(f'{_NO_FORM}: column "{other.name}" is of kind {other.kind}, and LIBSVM reads only numbers')
+        other = next(feature for feature in encoder.features if not isinstance(feature, Numeric))
+        what = (
+            "has gaps that the model reads"
+            if other.kind == "empty"
+            else f"is of kind {encoder.columns[other.inputs[0]].kind}"
+        )
+        raise InputError(f'{_NO_FORM}: column "{encoder.names[other.inputs[0]]}" {what}, and LIBSVM reads only numbers')
     if len(np.unique(columns)) < len(columns):
         raise InputError(f"{_NO_FORM}: it uses a column twice, and svm-scale gives each one once")
     if len(columns) == encoder.n_inputs and not center.any() and (scale == 1).all():
@@ -108,6 +113,10 @@ def _labels(model: Model) -> tuple[list[int], list[str]]:
     else:
         labels = list(range(len(classes)))
         notes.append("LIBSVM's labels are integers: " + ", ".join(f"{code} is {classes[code]!r}" for code in labels))
+    if model.report.min_prediction is not None:
+        notes.append("this model predicts nothing below 0, and svm-predict may")
+    if cleaned := [j for j, own in model.encoder.schema.fields.items() if own.no_value or own.bounds]:
+        notes.append(f"this model imputes or clips outliers in {len(cleaned)} column(s), and svm-scale does not")
     if model.labeller.platt is not None:
         weighted = ", though it labels by probability alone, without the class weights" if machine.class_weight else ""
         notes.append(f"this model labels by probability: run svm-predict -b 1{weighted}")

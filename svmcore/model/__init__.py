@@ -1,5 +1,6 @@
 """A trained model: an encoder, a machine and their report, and the file that holds them."""
 
-from svmcore.model.trained import Model, Output, Scored, Shape, load
+from svmcore.model.trained import Model, Scored, load
+from svmcore.spec import Output, Shape
 
 __all__ = ["Model", "Output", "Scored", "Shape", "load"]

@@ -6,10 +6,7 @@ The checksum is the SHA-256 of the file with the checksum's own digits written a
 
 import hashlib
 import json
-import os
-import uuid
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +16,7 @@ from numpy.typing import NDArray
 
 from svmcore.errors import ModelFileError
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "svmserve"
 _BLANK = b"0" * 64
 
@@ -43,9 +40,9 @@ def unpack(content: bytes) -> tuple[dict[str, Any], Arrays]:
         start = content.index(checksum)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelFileError("not an svmserve model file, or its header is damaged or cut short") from None
-    if number != FORMAT:
+    if type(number) is not int or not 1 <= number <= FORMAT:
         raise ModelFileError(
-            f"the model file has format {number!r:.20} and this release reads {FORMAT}: upgrade svmserve"
+            f"the model file has format {number!r:.20} and this release reads up to {FORMAT}: upgrade svmserve"
         )
     view = memoryview(content)
     digest = hashlib.sha256(view[:start])
@@ -62,18 +59,3 @@ def unpack(content: bytes) -> tuple[dict[str, Any], Arrays]:
 def is_safetensors(head: bytes) -> bool:
     """Whether a file that starts with these bytes is such a container."""
     return head[6:9] == b"\0\0{"
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that it never holds part of `content`."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix
-from svmcore.data import Labelled
 from svmcore.errors import InputError
 from svmcore.prediction import Machine
 from svmcore.report import Baseline, ClassMetrics, Label, Metrics
+from svmcore.schema import Labelled
 
 _MAX_CONFUSION_CLASSES = 100
 _RESIDUAL_SAMPLE = 200

@@ -1,17 +1,16 @@
 """A model's support vectors, a page at a time."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from svmcore.arrays import Matrix, is_dense
 from svmcore.errors import InputError
 from svmcore.params import SvmType
-from svmcore.report import Label
-
-if TYPE_CHECKING:
-    from svmcore.model.trained import Model
+from svmcore.prediction import Machine
+from svmcore.preprocessing import Encoder
+from svmcore.report import Label, Report
 
 
 class SparseRow(BaseModel):
@@ -39,29 +38,28 @@ class SupportVectors(BaseModel):
     coef: list[list[float]] | list[SparseRow] | None = Field(description="The weights, if the kernel is linear.")
 
 
-def support_page(model: "Model", offset: int, limit: int | None) -> SupportVectors:
+def support_page(encoder: Encoder, machine: Machine, report: Report, offset: int, limit: int | None) -> SupportVectors:
     if offset < 0 or (limit is not None and limit < 0):
         raise InputError(f"offset={offset}, limit={limit}: use whole numbers that are not negative")
-    machine, report = model.machine, model.report
     total = report.support_vectors
     page = slice(min(offset, total), total if limit is None else min(total, offset + limit))
     vectors = machine.vectors[page]
     assert machine.kernel is not None
     return SupportVectors(
         type=report.type,
-        classes=model.classes,
+        classes=report.classes,
         total=total,
         offset=offset,
         indices=None if report.source == "libsvm" else machine.support[page].tolist(),
         vectors=_json_rows(vectors),
-        instances=model.encoder.decode(vectors),
+        instances=encoder.decode(vectors),
         dual_coef=machine.dual_coef[:, page].tolist(),
         at_bound=machine.at_bound[page].tolist() if machine.certificate else None,
         intercept=machine.intercept.tolist(),
         n_support=machine.n_support.tolist(),
         kernel=machine.kernel.describe(),
         margin=report.margin,
-        encoder=model.encoder.describe(),
+        encoder=encoder.describe(),
         coef=None if machine.coef is None else _json_rows(machine.coef),
     )
 

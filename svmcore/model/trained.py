@@ -2,31 +2,36 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import accumulate, combinations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats
-from svmcore.data import DEFAULT_LIMITS, Encoder, Limits
+from svmcore.data import DEFAULT_LIMITS, Limits, ReadOptions
+from svmcore.dialect import DETECT
 from svmcore.errors import InputError, ModelFileError
+from svmcore.files import write_whole
 from svmcore.model import file as modelfile
-from svmcore.model.evaluation import evaluate
+from svmcore.model.evaluation import evaluate, labelled_as_trained
 from svmcore.model.support import SupportVectors, support_page
 from svmcore.prediction import Machine
+from svmcore.preprocessing import Encoded, Encoder, Findings
+from svmcore.preprocessing.storage import from_format_1
+from svmcore.readers import read_table
 from svmcore.report import Label, Metrics, Report
-from svmcore.spec import TrainSpec
+from svmcore.spec import Output, Shape, TrainSpec
 
-Output = Literal["predict", "decision_function", "predict_proba"]
-Shape = Literal["ovr", "ovo"]
+_IN_ONE_PIECE = frozenset({list, tuple, np.ndarray, Encoded})
 
 
 @dataclass(slots=True)
 class Scored:
-    """The answers for some rows. The arrays hold a guess for the rows in `empty`; the lists hold None."""
+    """The answers for some rows. The fields hold a guess for the rows in `empty`; the methods give None or NaN."""
 
     predicted: NDArray[Any] | None
     """Class codes, numbers, or -1 and 1; None for decision_function."""
@@ -35,6 +40,20 @@ class Scored:
     classes: list[Label] | None
     warnings: tuple[str, ...]
     empty: tuple[int, ...]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        """The answers for a file from those for its batches, the last of which has all the warnings."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays = ([part.predicted for part in parts], [part.values for part in parts])
+        predicted, values = (None if own[0] is None else np.concatenate(own) for own in cast(Any, arrays))
+        starts = accumulate(map(len, parts), initial=0)
+        empty = tuple(start + row for part, start in zip(parts, starts, strict=False) for row in part.empty)
+        return cls(predicted, values, parts[0].classes, parts[-1].warnings, empty)
+
+    def __len__(self) -> int:
+        return len(cast(Any, self.values if self.predicted is None else self.predicted))
 
     def predictions(self) -> list[Any]:
         """Each row's label, in the type it was trained with, or its number."""
@@ -49,6 +68,17 @@ class Scored:
         assert self.values is not None
         return self._blanked(self.values.tolist())
 
+    def prediction_array(self) -> NDArray[Any]:
+        assert self.predicted is not None
+        if self.classes is None:
+            return _blanked(self.predicted, self.empty)
+        if self.empty:
+            return np.array(self.predictions(), object)
+        return np.array(self.classes, object if isinstance(self.classes[0], str) else None).take(self.predicted)
+
+    def number_array(self) -> Floats:
+        return _blanked(self.values, self.empty)
+
     def _blanked(self, answers: list[Any]) -> list[Any]:
         for row in self.empty:
             answers[row] = None
@@ -56,11 +86,15 @@ class Scored:
 
 
 class Model:
-    """`rows` is anything that `train` reads: a file, an array, a sparse matrix, a frame or a list of JSON rows."""
+    """`rows` is anything that `train` reads: a file, an array, a sparse matrix, a frame or a list of JSON rows.
+
+    `reading` stands for the fields of `ReadOptions`, such as `decimal=","`.
+    """
 
     def __init__(self, spec: TrainSpec, report: Report, encoder: Encoder, machine: Machine) -> None:
+        self.options = spec.model_dump(mode="json", warnings=False)
         self.spec, self.report, self.encoder, self.machine = spec, report, encoder, machine
-        self.classes = report.classes
+        self.classes, self._floor = report.classes, report.min_prediction
         # Other libraries label by the margin even where they have probabilities, and an import keeps that rule.
         by_margin = machine.certificate is None and self.has_probabilities
         self.labeller = replace(machine, platt=None) if by_margin else machine
@@ -69,11 +103,17 @@ class Model:
         report = self.report
         return f"<Model {report.type}, {report.parameters.kernel}, {report.support_vectors} support vectors>"
 
-    def score(self, rows: Any, output: Output = "predict", shape: Shape = "ovr") -> Scored:
-        encoded = self.encoder.encode(rows)
-        X, notes, empty = encoded.X, encoded.warnings, encoded.empty
+    def score(self, rows: Any, output: Output = "predict", shape: Shape = "ovr", **reading: Any) -> Scored:
+        """`rows` may also be `Encoded` already. A file is read in batches, so only its answers are ever whole."""
+        if reading or type(rows) not in _IN_ONE_PIECE:
+            batches, findings = self.encoder.read(rows, ReadOptions.parse(reading) if reading else DETECT), Findings()
+            return Scored.joined([self.score(self.encoder.encode(batch, findings), output, shape) for batch in batches])
+        X, notes, empty = rows if type(rows) is Encoded else self.encoder.encode(rows)
         if output == "predict":
-            return Scored(self.labeller.predict(X), None, self.classes, notes, empty)
+            predicted = self.labeller.predict(X)
+            if self._floor is not None:
+                predicted = np.maximum(predicted, self._floor)
+            return Scored(predicted, None, self.classes, notes, empty)
         if output == "decision_function":
             if shape not in ("ovr", "ovo"):
                 raise InputError(f"shape={shape!r}: use ovr or ovo")
@@ -85,27 +125,19 @@ class Model:
         probabilities, codes = self.machine.probabilities(X)
         return Scored(codes, probabilities, self.classes, notes, empty)
 
-    def predict(self, rows: Any) -> NDArray[Any]:
+    def predict(self, rows: Any, **reading: Any) -> NDArray[Any]:
         """Labels, numbers, or -1 for an anomaly. A row with no value at all gets None as a label, else NaN."""
-        scored = self._score_aloud(rows, "predict")
-        assert scored.predicted is not None
-        if self.classes is None:
-            return _blanked(scored.predicted, scored.empty)
-        if scored.empty:
-            return np.array(scored.predictions(), object)
-        return np.array(self.classes, object if isinstance(self.classes[0], str) else None).take(scored.predicted)
+        return self._score_aloud(rows, "predict", "ovr", reading).prediction_array()
 
-    def decision_function(self, rows: Any, shape: Shape = "ovr") -> Floats:
+    def decision_function(self, rows: Any, shape: Shape = "ovr", **reading: Any) -> Floats:
         """One score a row; with more than two classes, one for each class (ovr) or each of `pairs` (ovo)."""
-        scored = self._score_aloud(rows, "decision_function", shape)
-        return _blanked(scored.values, scored.empty)
+        return self._score_aloud(rows, "decision_function", shape, reading).number_array()
 
-    def predict_proba(self, rows: Any) -> Floats:
-        scored = self._score_aloud(rows, "predict_proba")
-        return _blanked(scored.values, scored.empty)
+    def predict_proba(self, rows: Any, **reading: Any) -> Floats:
+        return self._score_aloud(rows, "predict_proba", "ovr", reading).number_array()
 
-    def _score_aloud(self, rows: Any, output: Output, shape: Shape = "ovr") -> Scored:
-        scored = self.score(rows, output, shape)
+    def _score_aloud(self, rows: Any, output: Output, shape: Shape, reading: dict[str, Any]) -> Scored:
+        scored = self.score(rows, output, shape, **reading) if reading else self.score(rows, output, shape)
         for text in scored.warnings:
             warnings.warn(text, stacklevel=3)
         return scored
@@ -116,15 +148,17 @@ class Model:
         y: Any = None,
         *,
         target: str | int | None = None,
-        header: bool | None = None,
         name: str | None = None,
         limits: Limits = DEFAULT_LIMITS,
+        **reading: Any,
     ) -> Metrics:
         """The metrics of `report.validation` on labelled rows. `target` defaults to the column trained on."""
-        return evaluate(self, source, y, target, header, name, limits)
+        table = read_table(source, ReadOptions.parse(reading), name=name, limits=limits, expect=self.encoder.expected)
+        found = labelled_as_trained(table, y, target, self.encoder.schema, self.spec, self.report)
+        return evaluate(found, self.encoder, self.machine, self.labeller, self.report)
 
     def support_vectors(self, offset: int = 0, limit: int | None = None) -> SupportVectors:
-        return support_page(self, offset, limit)
+        return support_page(self.encoder, self.machine, self.report, offset, limit)
 
     @property
     def has_probabilities(self) -> bool:
@@ -151,10 +185,10 @@ class Model:
         return {
             "schema": [
                 {"name": column.name, "kind": column.kind, "levels": list(column.levels)}
-                for column in self.encoder.schema
+                for column in self.encoder.columns
             ],
             "example": self.example(),
-            "options": self.spec.model_dump(mode="json"),
+            "options": self.options,
             "report": self.report.model_dump(mode="json"),
         }
 
@@ -163,7 +197,7 @@ class Model:
         return int(self.machine.nbytes + self.encoder.nbytes)
 
     def to_bytes(self) -> bytes:
-        document = {"options": self.spec.model_dump(mode="json"), "report": self.report.model_dump(mode="json")}
+        document = {"options": self.options, "report": self.report.model_dump(mode="json")}
         arrays: modelfile.Arrays = {}
         for name, (meta, own) in {"encoder": self.encoder.to_parts(), "machine": self.machine.to_parts()}.items():
             document[name] = meta
@@ -182,8 +216,10 @@ class Model:
             }
 
         try:
-            spec, report = TrainSpec.parse(dict(document["options"])), Report.model_validate(document["report"])
-            encoder, machine = Encoder.from_parts(*parts("encoder")), Machine.from_parts(*parts("machine"))
+            options = dict(document["options"])
+            spec, report = TrainSpec.from_record(options), Report.model_validate(document["report"])
+            stored = from_format_1(*parts("encoder")) if document["format"] == 1 else parts("encoder")
+            encoder, machine = Encoder.from_parts(*stored), Machine.from_parts(*parts("machine"))
         except ModelFileError:
             raise
         except (LookupError, TypeError, ValueError) as error:
@@ -200,11 +236,13 @@ class Model:
         for subject, holds in agreements.items():
             if not holds:
                 raise ModelFileError(f"the parts of the model file disagree about {subject}: save the model again")
-        return cls(spec, report, encoder, machine)
+        model = cls(spec, report, encoder, machine)
+        model.options = options
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. A failure leaves whatever was at `path` as it was."""
-        modelfile.write_whole(Path(path), self.to_bytes())
+        write_whole(Path(path), [self.to_bytes()])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_bytes, (self.to_bytes(),)

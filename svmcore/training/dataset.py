@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices
-from svmcore.data import Encoder, Limits, Table, check_columns, labelled
+from svmcore.data import Limits, Table
 from svmcore.errors import InputError, LimitError
 from svmcore.model.metrics import check_sizes
 from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.preprocessing import Encoder
 from svmcore.report import Label
+from svmcore.schema import Schema, check_columns, infer, labelled, refuse_sentinels
 from svmcore.spec import REGRESSORS, TrainSpec
 from svmcore.splitting import Splitter
 from svmcore.training.leakage import Plan
@@ -29,6 +31,7 @@ class Dataset:
     type: SvmType
     type_reason: str
     table: Table
+    schema: Schema
     y: NDArray[Any] | None
     weight: Floats
     classes: list[Label] | None
@@ -56,8 +59,8 @@ class Dataset:
         return 0.0 if self.type in REGRESSORS and self.y is not None and self.y.min() >= 0 else None
 
     def split_by(self, plan: Plan) -> "Dataset":
-        spec = self.spec.model_copy(update={"ignore": (*self.spec.ignore, *plan.left_out)})
-        return replace(self, spec=spec, splitter=plan.splitter)
+        schema = self.schema.without({self.table.find(name): reason for name, reason in plan.left_out.items()})
+        return replace(self, schema=schema, splitter=plan.splitter)
 
     def take(self, rows: Indices) -> "Dataset":
         y = None if self.y is None else self.y[rows]
@@ -69,14 +72,9 @@ class Dataset:
         """An encoder fitted to these rows alone, and a trainer on its encoding of them."""
         spec = self.spec
         encoder = Encoder.fit(
-            self.table,
-            self.weight,
-            scale=spec.scale,
-            ignore=spec.ignore,
-            categorical=spec.categorical,
-            one_class=self.type == "one_class",
+            self.table, self.weight, self.schema, scale=spec.scale, one_class=self.type == "one_class"
         )
-        X = encoder.encode(self.table).X
+        X = encoder.transform(self.table)
         return encoder, Trainer(spec, self.type, X, self.y, self.weight, self.classes, self.splitter)
 
 
@@ -85,11 +83,11 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
         raise InputError(f"both sample_weight and weight={spec.weight!r} are given: keep one")
     weight_source = spec.weight if sample_weight is None else sample_weight
     one_class = spec.type == "one_class"
-    check_columns(table, spec.target, spec.weight, spec.ignore, spec.categorical, needs_target=False)
-    # Positions count the user's columns, and the encoder sees them without the target and the weights.
-    lists = {name: tuple(table.names[table.find(c)] for c in getattr(spec, name)) for name in ("ignore", "categorical")}
-    spec = spec.model_copy(update=lists)
-    spec = spec.model_copy(update={name: _fold_column(table, spec, name) for name in ("group", "time")})
+    check_columns(table, spec.target, spec.weight, needs_target=False, **spec.column_lists)
+    # Positions count the user's columns, and the schema sees them without the target and the weights.
+    lists = {option: tuple(table.names[table.find(key)] for key in keys) for option, keys in spec.column_lists.items()}
+    spec = spec.model_copy(update=lists | {name: _fold_column(table, spec, name) for name in ("group", "time")})
+    declared = spec.target is not None and table.column(table.find(spec.target)).declared == "category"
     found = labelled(
         table,
         spec.target,
@@ -100,6 +98,8 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
         categorical=spec.type in CLASSIFIERS,
     )
     check_sizes(found)
+    if not declared and spec.type not in CLASSIFIERS:
+        refuse_sentinels(found)
     table, labels, notes = found.table, None if one_class else found.y, (*table.notes, *found.notes)
     weight = np.ones(len(table)) if found.weight is None else found.weight
     if not weight.all():
@@ -112,7 +112,7 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
             f"the weights average {weight.mean():.3g}, and weights are counts, so the fit treats the data as "
             f"{weight.sum():.3g} rows and may underfit: scale them to average 1",
         )
-    svm_type, reason = (spec.type, "given as an option") if spec.type != "auto" else _choose_type(labels)
+    svm_type, reason = (spec.type, "given as an option") if spec.type != "auto" else _choose_type(labels, declared)
     spec.check_type(svm_type)
     classes = None
     if labels is not None and svm_type in CLASSIFIERS:
@@ -121,7 +121,8 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
         spec = spec.model_copy(update={"positive": _positive(spec.positive, classes, np.bincount(labels, weight))})
     elif labels is not None:
         labels = labels.astype(np.float64)
-    return Dataset(spec, svm_type, reason, table, labels, weight, classes, found.unlabelled, notes)
+    schema = infer(table, one_class=one_class, **spec.column_lists)
+    return Dataset(spec, svm_type, reason, table, schema, labels, weight, classes, found.unlabelled, notes)
 
 
 def _fold_column(table: Table, spec: TrainSpec, option: str) -> str | None:
@@ -146,7 +147,9 @@ def _positive(given: str | None, classes: list[Label], totals: NDArray[Any]) -> 
     return given
 
 
-def _choose_type(labels: Any) -> tuple[SvmType, str]:
+def _choose_type(labels: Any, declared: bool) -> tuple[SvmType, str]:
+    if declared and labels.dtype.kind in "iuf":
+        return "svc", "the target is declared as categories"
     if labels.dtype.kind not in "iuf":
         return "svc", f"the target holds {'true and false' if labels.dtype.kind == 'b' else 'text'}"
     distinct = np.unique(labels)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.data import Table
-from svmcore.data.column import Column
-from svmcore.data.objects import column_of
+from svmcore.data import Column, Table
+from svmcore.readers.objects import column_of
 
 
 def fingerprint(source: Any, table: Table, *beside: Any) -> str:
@@ -40,8 +39,8 @@ def _table_parts(table: Table) -> Iterator[Any]:
 
 
 def _column_parts(column: Column) -> Iterator[Any]:
-    if column.is_array:
-        yield column.cells
+    if str(column.cells.type) in ("double", "int64"):
+        yield column.cells.to_numpy(zero_copy_only=False)
     else:
         values, codes = column.distinct
         yield from (np.frombuffer(repr(values).encode(), np.uint8), codes)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from svmcore.control import Control, Progress
-from svmcore.data import DEFAULT_LIMITS, Limits, read_table
+from svmcore.data import DEFAULT_LIMITS, Limits
 from svmcore.errors import FitWarning, InputError
 from svmcore.model import Model
 from svmcore.prediction import Machine
+from svmcore.readers import read_table
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
 from svmcore.training.dataset import Dataset, gather
@@ -46,12 +47,12 @@ def train(
     spec = TrainSpec.parse(options)
     control = Control(spec.max_time, progress and _in_order(progress), n_jobs)
     control.part("read", 0, 0).report(0)
-    table = read_table(source, header=spec.header, name=name, limits=limits, expect=(spec.target, spec.weight))
+    table = read_table(source, spec, name=name, limits=limits, expect=(spec.target, spec.weight))
     dataset = gather(table, y, sample_weight, spec, limits)
-    plan = plan_split(dataset.table, dataset.y, dataset.weight, dataset.spec)
+    plan = plan_split(dataset.table, dataset.schema, dataset.y, dataset.weight, dataset.spec)
     dataset = dataset.split_by(plan)
     encoder, trainer = dataset.encoded()
-    notes = [*dataset.notes, *encoder.notes, *plan.warnings]
+    notes = [*dataset.notes, *dataset.schema.notes(), *plan.warnings]
 
     tuned = spec.tune and _can_tune(trainer, dataset, notes)
     splits = _splits(dataset, tuned, notes) if spec.validation else None
@@ -79,7 +80,9 @@ def train(
         min_prediction=dataset.min_prediction,
         rows=len(dataset),
         rows_without_target=dataset.unlabelled,
-        left_out={column.name: column.reason for column in encoder.left_out} | plan.left_out,
+        dialect=table.dialect,
+        columns=dataset.schema.describe(),
+        left_out={column.name: column.reason for column in encoder.left_out},
         parameters=trainer.parameters(hyperparameters),
         split=plan.split,
         validation=validation,

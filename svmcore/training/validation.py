@@ -109,7 +109,7 @@ def _score(splits: Splits, hyperparameters: Hyperparameters, control: Control) -
         if ran_out_of_time(machine) or (tuning and not tuning.complete):
             raise OutOfTime
         return Predictions.of(
-            machine, encoder.encode(dataset.table.take(splits.held_out(fold))).X, fitted.min_prediction
+            machine, encoder.transform(dataset.table.take(splits.held_out(fold))), fitted.min_prediction
         )
 
     fits = len(folds) * (_FITS_IN_A_SEARCH if splits.nested else 1)

@@ -57,7 +57,7 @@ def test_a_row_scores_the_same_alone_twice_beside_an_outlier_and_sparse():
     model, row = train(X, X[:, 0] * X[:, 1] > 0), [0.3, -0.2]
     alone = model.decision_function([row])[0]
     for batch in ([row, row], [row, [900, -900]], scipy.sparse.csr_matrix([row])):
-        assert model.decision_function(batch)[0] == pytest.approx(alone, abs=1e-9)
+        assert model.score(batch, "decision_function").values[0] == pytest.approx(alone, abs=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,9 @@ def test_any_changed_byte_and_any_cut_is_refused(content):
 def test_a_future_format_is_refused_by_name(content, tmp_path, monkeypatch):
     model = Model.from_bytes(content)
     with monkeypatch.context() as future:
-        future.setattr(modelfile, "FORMAT", 2)
+        future.setattr(modelfile, "FORMAT", 3)
         model.save(tmp_path / "new.safetensors")
-    with pytest.raises(ModelFileError, match=r"new\.safetensors.*format 2.*upgrade"):
+    with pytest.raises(ModelFileError, match=r"new\.safetensors.*format 3.*upgrade"):
         load(tmp_path / "new.safetensors")
 
 

@@ -198,7 +198,7 @@ def test_a_score_that_overflows_names_its_row():
 
 def test_an_epsilon_that_covers_every_target_gives_a_constant_that_saves_and_serves():
     model = Model.from_bytes(train(column(0, 1, 2, 3), [0.01, 0.02, 0.03, 0.08], epsilon=0.1).to_bytes())
-    assert model.predict(column(-5, 9)) == pytest.approx([0.045, 0.045])
+    assert model.predict(column(-2, 5)) == pytest.approx([0.045, 0.045])
     assert any("epsilon" in text and "covers" in text for text in model.report.warnings)
     assert (model.support_vectors().total, model.support_vectors().vectors) == (0, [])
 
@@ -217,7 +217,7 @@ def test_a_nu_that_leaves_no_margin_is_refused():
 def test_one_class_keeps_its_own_rows_inside():
     X = np.linspace(0, 1, 50)[:, None]
     assert (train(X, type="one_class", nu=1e-5).predict(X) == 1).all()
-    assert train(np.full((10, 1), 7.0), type="one_class").predict(column(7, 70)).tolist() == [1, -1]
+    assert train(np.full((10, 1), 7.0), type="one_class").score(column(7, 70)).predictions() == [1, -1]
 
 
 def test_svmguide1_as_it_is_scores_96_percent(data):

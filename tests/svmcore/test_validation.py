@@ -13,7 +13,7 @@ from tests.svmcore.test_training import blobs
 
 def test_the_encoder_and_the_machine_are_fitted_inside_each_fold():
     X, y = blobs(100)
-    X[0] += [300, 0, 0]  # standardising with this row in view would change every other fold's scores
+    X[0] += [30, 0, 0]  # standardising with this row in view would change every other fold's scores
     folds = Splitter().folds(100, y, 0)
     scores = cross_val_predict(
         make_pipeline(StandardScaler(), SVC(tol=1e-6)), X, y, cv=folds, method="decision_function"

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from svmcore.model.support import SupportVectors
 from svmcore.report import Label, Metrics
-from svmcore.spec import Column, TrainSpec
+from svmcore.spec import ColumnKey, TrainSpec
 from svmserve.api.call import CallDep
 from svmserve.api.direct import load
 from svmserve.api.openapi import form_body, json_body, takes
@@ -37,7 +37,7 @@ class LabelledRows(BaseModel):
 
     instances: list[Row] = Field(min_length=1)
     targets: list[Label | None] | None = Field(None, description="A value for each row, unless a column holds them.")
-    target: Column | None = Field(None, description="The column of true values (default: the one trained on).")
+    target: ColumnKey | None = Field(None, description="The column of true values (default: the one trained on).")
     header: bool | None = Field(None, description=TrainSpec.model_fields["header"].description)
 
 

@@ -12,8 +12,10 @@ from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from svmcore.data import Limits, check_columns, read_table
+from svmcore.data import Limits
+from svmcore.readers import read_head, read_table
 from svmcore.report import Label
+from svmcore.schema import check_columns
 from svmcore.spec import TrainSpec
 from svmserve.api.call import Call, CallDep
 from svmserve.api.openapi import example, form_body, json_body, takes
@@ -157,12 +159,16 @@ def _check_data(upload: Upload, spec: TrainSpec, limits: Limits) -> None:
 
     expect = () if spec.target is None else (spec.target,)
     if isinstance(upload.source, Path):
-        table = read_table(upload.source, header=spec.header, name=upload.name, limits=limits, expect=expect, peek=True)
+        if (table := read_head(upload.source, spec, name=upload.name, limits=limits, expect=expect)) is None:
+            return
     else:
-        table = read_table(upload.source, limits=limits)
+        table = read_table(upload.source, spec, limits=limits)
         gather(table, upload.targets, None, spec, limits)
     needs_target = upload.targets is None and spec.type != "one_class"
-    check_columns(table, spec.target, spec.weight, spec.ignore, spec.categorical, needs_target=needs_target)
+    check_columns(table, spec.target, spec.weight, needs_target, **spec.column_lists)
+    for column in (spec.group, spec.time):
+        if column is not None:
+            table.find(column)
 
 
 async def _outcome(call: Call, job: Job, wait: float) -> Job:

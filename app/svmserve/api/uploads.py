@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from svmcore.spec import COLUMN_LISTS
 from svmserve.api.call import Call
 from svmserve.errors import Invalid
 from svmserve.scoring import bodies
@@ -20,7 +21,7 @@ from svmserve.storage import disk_errors
 FORM = "multipart/form-data"
 TEMPORARY = "the server's temporary folder"
 
-_LIST_FIELDS = ("ignore", "categorical")
+_LIST_FIELDS = (*COLUMN_LISTS, "missing")
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ async def version_metadata(call: CallDep, name: ModelPath, version: VersionPath)
     else:
         inputs = [
             TensorMetadata(name=column.name, datatype="FP64" if column.kind == "numeric" else "BYTES", shape=[-1])
-            for column in model.encoder.schema
+            for column in model.encoder.columns
         ]
     outputs = [
         TensorMetadata(name=output, datatype=datatype(model, output), shape=[-1, width] if width > 1 else [-1])

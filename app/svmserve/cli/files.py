@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Argument, Option
 
-from svmserve.cli.places import Name, Promote, Url, Version, place
+from svmcore.files import write_whole
+from svmserve.cli.places import Force, Name, Promote, Url, Version, place
 from svmserve.cli.terminal import say, warn
 from svmserve.cli.versions import announce
 from svmserve.errors import Invalid
@@ -20,22 +22,21 @@ def upload(
     file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A .safetensors file from svmserve.")],
     model: Name,
     promote: Promote = False,
+    force: Force = False,
     url: Url = None,
 ) -> None:
     """Add a svmserve model file as a new version."""
     from svmcore.model import load
 
     trained = load(file)
-    if (certificate := trained.report.certificate) and not certificate.converged:
-        warn(["this model's fit did not converge, so it goes live only by svmserve promote"])
     with place(url) as where:
-        announce(where.upload(model, trained, promote=promote), url)
+        announce(where.upload(model, trained, promote=promote, force=force), promote, url)
 
 
 def download(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:
     """Write a version's model file. It holds training rows."""
     with place(url) as where:
-        write(file, where.download(model, version).to_bytes())
+        write(file, [where.download(model, version).to_bytes()])
     say(f"wrote {file}")
 
 
@@ -46,6 +47,7 @@ def import_(
         Path | None, Option("--range", exists=True, dir_okay=False, help="svm-scale's range file for a LIBSVM model.")
     ] = None,
     promote: Promote = False,
+    force: Force = False,
     url: Url = None,
 ) -> None:
     """Add a LIBSVM or scikit-learn model as a new version.
@@ -57,7 +59,7 @@ def import_(
     imported = import_model(file, range_file)
     warn(imported.report.warnings)
     with place(url) as where:
-        announce(where.upload(model, imported, promote=promote), url)
+        announce(where.upload(model, imported, promote=promote, force=force), promote, url)
 
 
 def export(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:
@@ -70,22 +72,20 @@ def export(file: Destination, model: Name, version: Version = "live", url: Url =
         if draft.range_file:
             if _stream(file) is not None:
                 raise Invalid(f"this model needs a range file beside it, and {file} is no file: give a file's name")
-            write(ranges, draft.range_file.read_bytes())
+            write(ranges, [draft.range_file.read_bytes()])
         elif ranges.exists():
             warn([f"{ranges} is not for this model, whose rows need no scaling: remove it"])
-        write(file, draft.model_file.read_bytes())
+        write(file, [draft.model_file.read_bytes()])
     say(f"wrote {file}" + (f" and {ranges}" if draft.range_file else ""))
     for note in draft.notes:
         say(note.replace(str(draft.model_file), str(file)))
 
 
-def write(path: Path, content: bytes) -> None:
+def write(path: Path, content: Iterable[bytes]) -> None:
     """A file is replaced in one step. A device, a pipe or a descriptor such as /dev/stdout is written to as it is."""
-    from svmcore.model.file import write_whole
-
     if (stream := _stream(path)) is not None:
         with open(stream, "wb", closefd=stream is path) as file:
-            file.write(content)
+            file.writelines(content)
     elif path.exists():
         # The new file has the old one's permissions from its first byte: it may hold training rows.
         usual = os.umask(~path.stat().st_mode & 0o777)

@@ -1,21 +1,19 @@
 """The client's methods, done on the registry itself with no server."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-import numpy as np
-
-from svmcore.control import Progress
-from svmcore.data import Table
+from svmcore.data import ReadOptions, Table
 from svmcore.errors import FitWarning
 from svmcore.model import Model, Output
+from svmcore.preprocessing import Findings
 from svmcore.report import Metrics
 from svmserve.errors import Damaged, ServiceError
 from svmserve.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name
-from svmserve.results import Answers, ModelInfo, NewVersion, Trained, label_array
+from svmserve.results import Answers, ModelInfo, NewVersion, Trained
 from svmserve.settings import Settings
 
 
@@ -25,7 +23,7 @@ class Offline:
         self._cache = ModelCache(self._registry)
 
     def train(
-        self, model: str, source: Path, *, promote: bool, progress: Callable[[Progress], object], **options: Any
+        self, model: str, source: Path, *, promote: bool, force: bool, progress: Callable[[Any], object], **options: Any
     ) -> Trained:
         from svmcore.training import train
 
@@ -33,37 +31,48 @@ class Offline:
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the report holds the same text
             trained = train(source, progress=progress, limits=self._settings.limits(), **options)
         try:
-            new = self.upload(model, trained, promote=promote)
+            new = self.upload(model, trained, promote=promote, force=force)
         except ServiceError as error:
             # The fit may have taken hours.
             trained.save(kept := Path(mkdtemp(prefix="svmserve-"), f"{model}.safetensors"))
             raise type(error)(f"{error}. The model is kept for svmserve upload in {kept}") from error
         return Trained(**dict(new), report=trained.report)
 
-    def read(self, model: str | None, file: Path | Table, version: str | int, header: bool | None) -> Table:
-        return self._cache.get(model, version).model.encoder.read(file, header=header, limits=self._settings.limits())
-
-    def score(
-        self, model: str | None, rows: Path | Table, version: str | int, output: Output, *, header: bool | None
-    ) -> Answers:
-        loaded = self._cache.get(model, version)
-        scored = loaded.model.score(self.read(loaded.name, rows, loaded.version, header), output)
-        if scored.values is not None:
-            scored.values[list(scored.empty)] = np.nan
-        predictions = scored.predicted
-        if predictions is not None and scored.empty:
-            predictions = label_array(scored.predictions())
-        elif predictions is not None and scored.classes:
-            predictions = label_array(scored.classes)[predictions]
-        return Answers(loaded.name, loaded.version, predictions, scored.values, scored.classes, scored.warnings)
+    def score_batches(
+        self,
+        model: str | None,
+        file: Path,
+        version: str | int = LIVE,
+        output: Output = "predict",
+        *,
+        scores: bool = False,
+        keep: Sequence[str] = (),
+        **reading: Any,
+    ) -> Iterator[Answers]:
+        loaded, findings = self._cache.get(model, version), Findings()
+        encoder = loaded.model.encoder
+        for batch in encoder.read(file, ReadOptions.parse(reading), limits=self._settings.limits()):
+            kept = {batch.names[j]: _picked(batch, j) for j in map(batch.find, keep)}
+            encoded = encoder.encode(batch, findings)
+            scored = loaded.model.score(encoded, output)
+            margins = loaded.model.score(encoded, "decision_function").number_array() if scores else None
+            values = None if scored.values is None else scored.number_array()
+            labels = scored.prediction_array()
+            yield Answers(loaded.name, loaded.version, labels, values, scored.classes, scored.warnings, margins, kept)
 
     def evaluate(
-        self, model: str | None, source: Path, *, versions: Sequence[str], target: str | None, header: bool | None
+        self,
+        model: str | None,
+        source: Path,
+        *,
+        versions: Sequence[str | int] = (LIVE,),
+        target: str | int | None = None,
+        **reading: Any,
     ) -> dict[int, Metrics]:
         chosen = [self._cache.get(model, version) for version in versions]
         limits = self._settings.limits()
         rows = source if source.is_file() or len(chosen) == 1 else source.read_bytes()  # a pipe gives its rows once
-        return {one.version: one.model.evaluate(rows, target=target, header=header, limits=limits) for one in chosen}
+        return {one.version: one.model.evaluate(rows, target=target, limits=limits, **reading) for one in chosen}
 
     def models(self) -> list[ModelInfo]:
         found = []
@@ -80,8 +89,8 @@ class Offline:
     def version(self, model: str, version: str) -> Version:
         return self._registry.state(model).resolve(version)
 
-    def promote(self, model: str, version: str, alias: str) -> ModelInfo:
-        return _info(self._registry.set_alias(model, alias, version))
+    def promote(self, model: str, version: str, alias: str, *, force: bool) -> ModelInfo:
+        return _info(self._registry.set_alias(model, alias, version, force=force))
 
     def rollback(self, model: str) -> ModelInfo:
         return _info(self._registry.rollback(model))
@@ -95,15 +104,24 @@ class Offline:
     def delete_model(self, model: str) -> None:
         self._registry.delete_model(model)
 
-    def upload(self, model: str, trained: Model, *, promote: bool) -> NewVersion:
-        published = self._registry.publish(model, trained, promote=promote)
-        return NewVersion(model=model, version=published.version, live=published.live)
+    def upload(self, model: str, trained: Model, *, promote: bool, force: bool) -> NewVersion:
+        published = self._registry.publish(model, trained, promote=promote, force=force)
+        return NewVersion(
+            model=model, version=published.version, live=published.live, warnings=list(published.warnings)
+        )
 
     def download(self, model: str, version: str | int = LIVE) -> Model:
         return self._registry.load(model, version)
 
     def close(self) -> None:
         self._cache.close()
+
+
+def _picked(batch: Table, position: int) -> Any:
+    column = batch.column(position)
+    if not column.is_text or column.is_mixed:
+        return batch.cells(batch.names[position])
+    return column.cells if batch.subset is None else column.cells.take(batch.subset)
 
 
 def _info(state: ModelState) -> ModelInfo:

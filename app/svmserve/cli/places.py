@@ -11,8 +11,7 @@ from typer import Argument, Option
 from svmserve.errors import Invalid
 
 if TYPE_CHECKING:
-    from svmserve.cli.offline import Offline
-    from svmserve.client import Client
+    from svmserve.cli.backend import Backend
     from svmserve.settings import Settings
 
 Url = Annotated[
@@ -32,9 +31,12 @@ NameOrDefault = Annotated[
 ]
 Version = Annotated[str, Option("--version", "-v", metavar="VERSION", help="A number, an alias, or latest.")]
 Promote = Annotated[bool, Option("--promote", help="Make the new version live. A model's first goes live by itself.")]
-Header = Annotated[bool | None, Option(help="Whether the file's first row holds names (default: detected).")]
+Force = Annotated[
+    bool, Option("--force", help="Go live even if it would break callers, or is no better than its baseline.")
+]
 DataFile = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON Lines, xlsx, LIBSVM format or .npy.")
+    Path,
+    Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON Lines, xlsx, ARFF, LIBSVM format or .npy."),
 ]
 
 
@@ -60,8 +62,7 @@ def shown_url(url: str | None) -> str | None:
 
 
 @contextmanager
-def place(url: str | None) -> Iterator["Client | Offline"]:
-    """The two have the same methods, so a command is written once."""
+def place(url: str | None) -> Iterator["Backend"]:
     settings = read_settings()
     if url is None:
         from svmserve.cli.offline import Offline

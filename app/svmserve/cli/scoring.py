@@ -1,20 +1,28 @@
 """Using a stored version: scoring a file, measuring it on a labelled one, and writing its page."""
 
+import sys
+from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from svmcore.dialect import ReadOptions
 from svmserve import summary
 from svmserve.cli.files import write
-from svmserve.cli.places import DataFile, Header, Name, NameOrDefault, Url, Version, place, shown_url
+from svmserve.cli.flags import given, with_flags
+from svmserve.cli.places import DataFile, Name, NameOrDefault, Url, Version, place, shown_url
 from svmserve.cli.terminal import print_table, say, warn
 from svmserve.errors import Invalid
 
 if TYPE_CHECKING:
     from svmserve.results import Answers
 
+_HELD_BYTES = 1 << 23
 
+
+@with_flags(ReadOptions)
 def predict(
     file: DataFile,
     model: NameOrDefault = None,
@@ -22,48 +30,28 @@ def predict(
     scores: Annotated[bool, Option("--scores", help="Add the decision function's values.")] = False,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy an input column. It may repeat.")] = None,
-    header: Header = None,
     output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write to this file.")] = None,
     url: Url = None,
+    **flags: Any,
 ) -> None:
     """Score a file. Prints CSV with one row for each input row, in order."""
-    from svmcore.data import read_table
-    from svmserve.cli.offline import Offline
-    from svmserve.cli.spreadsheet import csv_blocks
+    from svmserve.cli.spreadsheet import csv_header, csv_rows
 
     if output is not None and output.exists() and output.samefile(file):
         raise Invalid(f"--output {output} is the input file, which would be lost: choose another")
-    with place(url) as where:
-        if isinstance(where, Offline):
-            table = rows = where.read(model, file, version, header)
-        else:
-            from svmserve.client.payloads import held
-
-            rows = held(file)
-            if keep:
-                table = read_table(rows, header=header, expect=keep)
-        kept = {table.names[j]: table.column(j).cells for j in (table.find(name) for name in keep or ())}
-        first = where.score(model, rows, version, "predict_proba" if probabilities else "predict", header=header)
-        columns: dict[str, Any] = {"prediction": first.predictions}
-        if scores:
-            margins = where.score(first.model, rows, first.version, "decision_function", header=header)
-            columns |= _by_class("score", margins)
-        if probabilities:
-            columns |= _by_class("probability", first)
-    # The notes name the titles that were skipped and the sheet that was read.
-    if kept and (len(table) != len(columns["prediction"]) or not set(table.notes) <= set(first.warnings)):
-        raise Invalid(
-            "the server read the file differently, so --keep would not match its answers: "
-            "add --header or --no-header, or save the table alone in a file"
-        )
-    warn(first.warnings)
-    blocks = csv_blocks(_beside(kept, columns))
-    if output is None:
-        # Under PYTHONUNBUFFERED, sys.stdout.buffer drops in silence whatever one write could not place.
-        with open(1, "wb", closefd=False) as stream:
-            stream.writelines(blocks)
-    else:
-        write(output, b"".join(blocks))
+    if output is None and sys.stdout is None:
+        raise Invalid("standard output is closed: open it, or give --output")
+    kind: Any = "predict_proba" if probabilities else "predict"
+    # The answers wait on the disk, so that a bad row anywhere leaves nothing half written.
+    with place(url) as where, SpooledTemporaryFile(_HELD_BYTES) as spool:
+        for answers in where.score_batches(model, file, version, kind, scores=scores, keep=keep or (), **given(flags)):
+            columns = {"prediction": answers.predictions} | _by_class("score", answers.scores, answers)
+            columns = _beside(answers.kept, columns | _by_class("probability", answers.values, answers))
+            spool.write(b"" if spool.tell() else csv_header(list(columns)))
+            spool.write(csv_rows(list(columns.values())))
+        warn(answers.warnings)
+        spool.seek(0)
+        write(output or Path("/dev/stdout"), iter(partial(spool.read, _HELD_BYTES), b""))
 
 
 def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:
@@ -77,13 +65,13 @@ def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:
     return columns | answers
 
 
-def _by_class(prefix: str, answers: "Answers") -> dict[str, Any]:
-    assert answers.values is not None
-    if answers.values.ndim == 1:
-        return {prefix: answers.values}
-    return {f"{prefix}_{summary.label(label)}": answers.values[:, j] for j, label in enumerate(answers.classes or ())}
+def _by_class(prefix: str, values: Any, answers: "Answers") -> dict[str, Any]:
+    if values is None or values.ndim == 1:
+        return {} if values is None else {prefix: values}
+    return {f"{prefix}_{summary.label(label)}": values[:, j] for j, label in enumerate(answers.classes or ())}
 
 
+@with_flags(ReadOptions)
 def evaluate(
     file: DataFile,
     model: NameOrDefault = None,
@@ -94,13 +82,13 @@ def evaluate(
         ),
     ] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The true values (default: as in training).")] = None,
-    header: Header = None,
     url: Url = None,
     json: Annotated[bool, Option("--json", help="Print every metric as JSON, by version.")] = False,
+    **flags: Any,
 ) -> None:
     """Measure versions side by side on a labelled file."""
     with place(url) as where:
-        results = where.evaluate(model, file, versions=version or ["live"], target=target, header=header)
+        results = where.evaluate(model, file, versions=version or ["live"], target=target, **given(flags))
     warn(f"version {number}: {text}" for number, metrics in results.items() for text in metrics.warnings)
     if json:
         print("{" + ", ".join(f'"{number}": {metrics.model_dump_json()}' for number, metrics in results.items()) + "}")
@@ -128,5 +116,5 @@ def report(
         found, aliases = where.version(model, version), where.model(model).aliases
         trained = where.download(model, found.version)
     output = output or Path(f"{model}-{found.version}.html")
-    write(output, report_page(model, found, aliases, trained, shown_url(url)).encode())
+    write(output, [report_page(model, found, aliases, trained, shown_url(url)).encode()])
     say(f"wrote {output}")

@@ -1,17 +1,15 @@
 """Columns as CSV in which text stays text: a spreadsheet runs no cell as a formula. Whole columns at a time."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from svmcore import resources
+from svmcore import resources, threads
 from svmserve import summary
 
-_ROWS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 16_384
 _FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r]"  # noqa: RUF001 (the full-width signs start formulas too)
 _NUMBER = r"^\s*[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?\s*$"
 # A spreadsheet may split on a semicolon or a tab, which would start a new cell inside ours.
@@ -20,25 +18,29 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 _SUSPECT_BYTES = b'-=+@\xef",;\t\r\n '
 
 
-def csv_blocks(columns: Mapping[str, Any]) -> Iterator[bytes]:
-    """The header, then the rows. A column is an array or a list; None and NaN are empty cells."""
+def csv_header(names: list[str]) -> bytes:
+    return (",".join(_text(pa.array(names)).to_pylist()) + "\n").encode()
 
-    def block(start: int) -> bytes:
-        cells = [_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns.values()]
+
+def csv_rows(columns: list[Any]) -> bytes:
+    """A column is an Arrow array of text, a NumPy array or a list; None and NaN are empty cells."""
+    blocks = [b""] * -(-len(columns[0]) // _ROWS_AT_ONCE)
+
+    def write(number: int) -> None:
+        cells = [_cells(column[number * _ROWS_AT_ONCE : (number + 1) * _ROWS_AT_ONCE]) for column in columns]
         lines = pc.binary_join_element_wise(*cells, ",")
         if len(cells) == 1:  # readers skip a blank line, and every row after it would then be out of step
             lines = pc.if_else(pc.equal(lines, ""), '""', lines)
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
-        return b"".join([text.as_buffer(), b"\n"])
+        blocks[number] = b"".join([text.as_buffer(), b"\n"])
 
-    yield (",".join(_text(pa.array(list(columns))).to_pylist()) + "\n").encode()
-    with ThreadPoolExecutor(resources.cores()) as threads:
-        yield from threads.map(block, range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE))
+    threads.run(write, len(blocks), resources.cores())
+    return b"".join(blocks)
 
 
 def _cells(column: Any) -> Any:
-    if isinstance(column, pa.ChunkedArray):
-        return _text(pa.concat_arrays(column.chunks).cast(pa.string()))
+    if isinstance(column, (pa.Array, pa.ChunkedArray)):
+        return _text(pa.concat_arrays(getattr(column, "chunks", [column])).cast(pa.string()).fill_null(""))
     if isinstance(column, np.ndarray) and column.dtype != object:
         return pa.array(column, mask=np.isnan(column)).cast(pa.string()).fill_null("")
     texts = column if set(map(type, column)) == {str} else [_written(cell) for cell in column]

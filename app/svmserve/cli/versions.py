@@ -4,9 +4,9 @@ import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import BadParameter, Option, confirm
+from typer import BadParameter, Exit, Option, confirm
 
-from svmserve.cli.places import Name, Url, Version, place, shown_url
+from svmserve.cli.places import Force, Name, Url, Version, place, shown_url
 from svmserve.cli.terminal import print_table, warn
 from svmserve.errors import Invalid
 
@@ -53,10 +53,10 @@ def models(
         print_table(events, ["Time (UTC)", "Change", "Version", "Alias"])
 
 
-def promote(model: Name, version: Version, alias: Alias = "live", url: Url = None) -> None:
+def promote(model: Name, version: Version, alias: Alias = "live", force: Force = False, url: Url = None) -> None:
     """Make a version live, or point another alias at it."""
     with place(url) as where:
-        _print_alias(where.promote(model, version, alias), alias)
+        _print_alias(where.promote(model, version, alias, force=force), alias)
 
 
 def rollback(model: Name, url: Url = None) -> None:
@@ -96,7 +96,7 @@ def delete(
     print(f"deleted {model}")
 
 
-def announce(new: "NewVersion", url: str | None) -> None:
+def announce(new: "NewVersion", promote: bool, url: str | None) -> None:
     """Say what became of a version that was just trained, uploaded or imported."""
     if new.live:
         print(f"{new.model} version {new.version} is live")
@@ -104,6 +104,14 @@ def announce(new: "NewVersion", url: str | None) -> None:
         command = ["svmserve", "promote", "--model", new.model, "--version", str(new.version)]
         command += ["--url", shown] if (shown := shown_url(url)) else []
         print(f"{new.model} version {new.version} is stored but not live. To serve it: {shlex.join(command)}")
+    conclude(new, promote)
+
+
+def conclude(new: "NewVersion", promote: bool) -> None:
+    """A version that was to go live and did not is a failure, which a script must be able to see."""
+    warn(new.warnings)
+    if promote and not new.live:
+        raise Exit(1)
 
 
 def _print_alias(info: "ModelInfo", alias: str) -> None:

@@ -1,22 +1,29 @@
 """The server's routes as methods."""
 
+import json
 import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from functools import partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.model import Model, Output, Shape
+from svmcore.data import ReadOptions
+from svmcore.readers.sources import is_file
 from svmcore.report import Metrics
-from svmcore.spec import TrainSpec
+from svmcore.spec import Output, Shape, TrainSpec
 from svmserve.client.connection import Connection, JobFailed, ServerError, Unreachable
 from svmserve.client.interrupts import postponed_once_sent
-from svmserve.client.payloads import ANY_FILE, held, labelled_body, rows_to_score, small_file
-from svmserve.jobs.job import Job, JobProgress, Status
+from svmserve.client.payloads import ANY_FILE, labelled_body, opened, rows_to_score
+from svmserve.records import Job, JobProgress, Status
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
+
+if TYPE_CHECKING:  # a model brings Numba with it
+    from svmcore.model import Model
 
 # Half the server's default limit on a body.
 CHUNK_BYTES = 16 * 2**20
@@ -30,6 +37,7 @@ class Client:
     """`key` is the admin key, or for scoring alone the API key. `timeout` is the seconds to wait for one answer.
 
     Data is anything that `svmcore.train` reads: a file, an array, a sparse matrix, a frame or a list of JSON rows.
+    `reading` stands for the fields of `ReadOptions`, such as `decimal=","`.
     """
 
     def __init__(
@@ -59,6 +67,7 @@ class Client:
         y: Any = None,
         *,
         promote: bool = False,
+        force: bool = False,
         progress: Callable[[JobProgress], object] | None = None,
         **options: Any,
     ) -> Trained:
@@ -66,7 +75,7 @@ class Client:
         job, key = None, options.pop("idempotency_key", None)
         try:
             with postponed_once_sent() as request:
-                job = self._submit(model, source, y, promote, key, options, request)
+                job = self._submit(model, source, y, _promotion(promote, force), key, options, request)
             job = self.wait(job.id, progress=progress)
         except KeyboardInterrupt:
             if job is not None:
@@ -90,18 +99,19 @@ class Client:
         y: Any = None,
         *,
         promote: bool = False,
+        force: bool = False,
         idempotency_key: str | None = None,
         **options: Any,
     ) -> Job:
         """Queue a training job, and return as soon as the server has stored it."""
-        return self._submit(model, source, y, promote, idempotency_key, options, {})
+        return self._submit(model, source, y, _promotion(promote, force), idempotency_key, options, {})
 
     def _submit(
         self,
         model: str,
         source: Any,
         y: Any,
-        promote: bool,
+        promotion: dict[str, Any],
         key: str | None,
         options: dict[str, Any],
         request: dict[str, Any],
@@ -110,7 +120,7 @@ class Client:
         with labelled_body(source, y, given, to_train=True) as body:
             if key:
                 body["headers"] = body.get("headers", {}) | {"Idempotency-Key": key.encode()}
-            query = {"model": model, "promote": promote}
+            query = {"model": model, **promotion}
             job = self._server.json(Job.model_validate, "POST", "train", query=query, **body, **request)
         for text in job.warnings:
             warnings.warn(text, stacklevel=3)
@@ -157,18 +167,18 @@ class Client:
     def cancel(self, job: str) -> Job:
         return self._server.json(Job.model_validate, "POST", "jobs", job, "cancel")
 
-    def predict(self, model: str | None, rows: Any, version: str | int = "live") -> NDArray[Any]:
-        predictions = _aloud(self.score(model, rows, version)).predictions
-        assert predictions is not None
-        return predictions
+    def predict(self, model: str | None, rows: Any, version: str | int = "live", **reading: Any) -> NDArray[Any]:
+        return np.asarray(_aloud(self.score(model, rows, version, **reading)).predictions)
 
     def decision_function(
-        self, model: str | None, rows: Any, version: str | int = "live", shape: Shape = "ovr"
+        self, model: str | None, rows: Any, version: str | int = "live", shape: Shape = "ovr", **reading: Any
     ) -> NDArray[np.float64]:
-        return np.asarray(_aloud(self.score(model, rows, version, "decision_function", shape)).values)
+        return np.asarray(_aloud(self.score(model, rows, version, "decision_function", shape, **reading)).values)
 
-    def predict_proba(self, model: str | None, rows: Any, version: str | int = "live") -> NDArray[np.float64]:
-        return np.asarray(_aloud(self.score(model, rows, version, "predict_proba")).values)
+    def predict_proba(
+        self, model: str | None, rows: Any, version: str | int = "live", **reading: Any
+    ) -> NDArray[np.float64]:
+        return np.asarray(_aloud(self.score(model, rows, version, "predict_proba", **reading)).values)
 
     def score(
         self,
@@ -178,71 +188,57 @@ class Client:
         output: Output = "predict",
         shape: Shape = "ovr",
         header: bool | None = None,
+        **reading: Any,
     ) -> Answers:
-        """The answers with the version that gave them, its classes and its warnings. Many rows go in several parts."""
+        """The answers with the version that gave them, its classes and its warnings."""
         query = {"model": model, "version": version, "shape": shape if output == "decision_function" else None}
-        parts = list(self._parts(output, rows, header, query))
-        first, predictions, values = parts[0], None, None
-        if output != "decision_function":
-            predictions = label_array([label for part in parts for label in part["predictions"]])
-        if output != "predict":
-            field = "probabilities" if output == "predict_proba" else "scores"
-            numbers = [row for part in parts for row in part[field]]
-            k = len(first["classes"] or ())
-            width = k if output == "predict_proba" else 0 if k <= 2 else len(first.get("pairs", range(k)))
-            blank = [None] * width if width else None
-            values = np.array([blank if row is None else row for row in numbers], np.float64)
-        notes = tuple(text for part in parts for text in part.get("warnings", ()))
-        return Answers(first["model"], first["version"], predictions, values, first.get("classes"), notes)
+        if reading or header is not None:
+            query |= _reading_query(reading | {"header": header})
+        parts = self._file_parts(output, rows, query) if is_file(rows) else self._parts(output, rows, query)
+        return _answers(list(parts), output)
 
-    def _parts(self, output: Output, source: Any, header: bool | None, query: dict[str, Any]) -> Iterator[Any]:
-        """The server's answers to runs of the rows. All come from the version that gave the first."""
+    def score_batches(
+        self,
+        model: str | None,
+        file: Any,
+        version: str | int = "live",
+        output: Output = "predict",
+        *,
+        scores: bool = False,
+        keep: Sequence[str] = (),
+        **reading: Any,
+    ) -> Iterator[Answers]:
+        """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
+        query = {"model": model, "version": version, "scores": scores or None, "keep": list(keep) or None}
+        return (_answers([part], output) for part in self._file_parts(output, file, query | _reading_query(reading)))
 
-        def read(answer: Any) -> Any:
-            query.update(model=answer["model"], version=answer["version"])
-            return answer | {"count": len(answer["scores" if output == "decision_function" else "predictions"])}
+    def _file_parts(self, output: Output, file: Any, query: dict[str, Any]) -> Iterator[Any]:
+        """The file goes as it is, since only the model can tell how it is to be read."""
+        with opened(file) as content:
+            request = {"content": content, "headers": {"Content-Type": ANY_FILE, "Accept": "application/x-ndjson"}}
+            yield from self._server.json_lines(partial(_checked, output), "POST", output, query=query, **request)
 
-        def ask(body: bytes, media_type: str, header: bool | None, decimal: str | None = None) -> Any:
-            request = {"content": body, "headers": {"Content-Type": media_type}}
-            return self._server.json(
-                read, "POST", output, query=query | {"header": header, "decimal": decimal}, **request
-            )
-
-        source = held(source)
-        if content := small_file(source, self._chunk_bytes):
-            try:
-                yield ask(content, ANY_FILE, header)
-                return
-            except ServerError as error:
-                if error.status != _TOO_LARGE:
-                    raise
-        rows = rows_to_score(source, header)
+    def _parts(self, output: Output, source: Any, query: dict[str, Any]) -> Iterator[Any]:
+        """The server's answers to runs of rows that are in memory. All come from the version that gave the first."""
+        rows, notes = rows_to_score(source), []
         start, size = 0, rows.count
         if size > _SAMPLE_ROWS:
             size = max(1, self._chunk_bytes * _SAMPLE_ROWS // len(rows.body(slice(_SAMPLE_ROWS))))
         while start < rows.count:
             end = min(rows.count, start + size)
-            # The server counts rows and lines from the start of what it was sent.
+            # The server counts rows from the start of what it was sent.
             where = f"in the part that starts at row {start:,}: " if start else ""
-            # Only the model can tell some headers from a row, so the first part leaves that to the server.
-            unsure = not start and header is None and rows.header is not None
+            request = {"content": rows.body(slice(start, end)), "headers": {"Content-Type": rows.media_type}}
             try:
-                answer = ask(
-                    rows.body(slice(start, end)), rows.media_type, None if unsure else rows.header, rows.decimal
-                )
+                answer = self._server.json(partial(_checked, output), "POST", output, query=query, **request)
             except ServerError as error:
                 if error.status == _TOO_LARGE and end - start > 1:
                     size = (end - start) // 2
                     continue
                 raise type(error)(where + str(error), error.status, error.retry_after) from error.__cause__
-            count = answer["count"]
-            if unsure and count == end + (1 if rows.header else -1):
-                yield from self._parts(output, source, not rows.header, query)
-                return
-            if count != end - start:
-                raise ServerError(f"{where}the server read {count:,} rows of {end - start:,}: remove blank rows", 422)
-            notes = (*(() if start else rows.notes), *answer.get("warnings", ()))
-            yield answer | {"warnings": [where + text for text in notes]}
+            query.update(model=answer["model"], version=answer["version"])
+            notes += [where + text for text in answer.get("warnings", ())]
+            yield answer | {"warnings": notes}
             start = end
 
     def evaluate(
@@ -253,11 +249,11 @@ class Client:
         *,
         versions: Sequence[str | int] = ("live",),
         target: str | int | None = None,
-        header: bool | None = None,
+        **reading: Any,
     ) -> dict[int, Metrics]:
         """Each version's metrics on the same labelled rows, by its number."""
         asked = [versions] if isinstance(versions, str) else list(versions)
-        with labelled_body(source, y, {"target": target, "header": header}) as body:
+        with labelled_body(source, y, {"target": target, **_stated(reading)}) as body:
             return self._server.json(_by_version, "POST", "evaluate", query={"model": model, "version": asked}, **body)
 
     def models(self) -> list[ModelInfo]:
@@ -269,11 +265,10 @@ class Client:
     def version(self, model: str, version: str | int = "live") -> VersionInfo:
         return self._server.json(VersionInfo.model_validate, "GET", "models", model, "versions", version)
 
-    def promote(self, model: str, version: str | int, alias: str = "live") -> ModelInfo:
+    def promote(self, model: str, version: str | int, alias: str = "live", *, force: bool = False) -> ModelInfo:
         """Point an alias at a version. Once this returns, every replica serves it."""
-        return self._server.json(
-            ModelInfo.model_validate, "PUT", "models", model, "aliases", alias, json={"version": version}
-        )
+        request = {"query": {"force": force or None}, "json": {"version": version}}
+        return self._server.json(ModelInfo.model_validate, "PUT", "models", model, "aliases", alias, **request)
 
     def rollback(self, model: str) -> ModelInfo:
         return self._server.json(ModelInfo.model_validate, "POST", "models", model, "rollback")
@@ -287,12 +282,55 @@ class Client:
     def delete_model(self, model: str) -> None:
         self._server.send("DELETE", "models", model)
 
-    def upload(self, model: str, trained: Model, *, promote: bool = False) -> NewVersion:
-        request = {"query": {"promote": promote}, "content": trained.to_bytes(), "headers": {"Content-Type": ANY_FILE}}
+    def upload(self, model: str, trained: "Model", *, promote: bool = False, force: bool = False) -> NewVersion:
+        request = {
+            "query": _promotion(promote, force),
+            "content": trained.to_bytes(),
+            "headers": {"Content-Type": ANY_FILE},
+        }
         return self._server.json(NewVersion.model_validate, "POST", "models", model, "versions", **request)
 
-    def download(self, model: str, version: str | int = "live") -> Model:
+    def download(self, model: str, version: str | int = "live") -> "Model":
+        from svmcore.model import Model
+
         return Model.from_bytes(self._server.send("GET", "models", model, "versions", version, "file").content)
+
+
+def _promotion(promote: bool, force: bool) -> dict[str, Any]:
+    return {"promote": promote, "force": force or None}
+
+
+def _stated(reading: dict[str, Any]) -> dict[str, Any]:
+    return ReadOptions.parse(reading).model_dump(mode="json", exclude_none=True)
+
+
+def _reading_query(reading: dict[str, Any]) -> dict[str, Any]:
+    return {name: json.dumps(value) if isinstance(value, list) else value for name, value in _stated(reading).items()}
+
+
+def _checked(output: Output, answer: Any) -> Any:
+    """Raises unless this is an answer of ours."""
+    itemgetter("model", "version", "scores" if output == "decision_function" else "predictions")(answer)
+    return answer
+
+
+def _answers(parts: list[Any], output: Output) -> Answers:
+    last, classes = parts[-1], next(filter(None, (part.get("classes") for part in parts)), None)
+
+    def joined(field: str) -> list[Any]:
+        return [row for part in parts for row in part[field]]
+
+    def numbers(field: str, width: int) -> NDArray[np.float64] | None:
+        blank = [None] * width if width else None
+        return np.array([blank if row is None else row for row in joined(field)], np.float64) if field in last else None
+
+    k = len(classes or ())
+    scores = numbers("scores", 0 if k <= 2 else len(last.get("pairs", range(k))))
+    notes = tuple(last.get("warnings", ()))
+    if output == "decision_function":
+        return Answers(last["model"], last["version"], None, scores, classes, notes)
+    labels, values = label_array(joined("predictions"), bool(classes)), numbers("probabilities", k)
+    return Answers(last["model"], last["version"], labels, values, classes, notes, scores, last.get("kept", {}))
 
 
 def _by_version(answer: Any) -> dict[int, Metrics]:

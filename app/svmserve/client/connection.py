@@ -1,7 +1,8 @@
 """HTTP requests, and what their failures raise."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ import httpx
 import msgspec
 
 from svmserve.errors import Invalid, ServiceError
-from svmserve.jobs.job import Job
+from svmserve.records import Job
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 10
@@ -75,33 +76,58 @@ class Connection:
             wait + min(self._http.timeout.read or _POLL_SECONDS, _POLL_SECONDS), connect=_CONNECT_SECONDS
         )
 
-    def send(self, method: str, *path: str | int, query: dict[str, Any] | None = None, **body: Any) -> httpx.Response:
+    def send(
+        self, method: str, *path: str | int, query: dict[str, Any] | None = None, stream: bool = False, **body: Any
+    ) -> httpx.Response:
         """`path` is the route's segments. One such as ".." is refused, since it would lead to another route."""
         for part in map(str, path):
             if not part.strip(".") or "/" in part:
                 raise Invalid(f"{part!r:.80} is no name of a model, version, alias or job: check it")
         route = "/".join(quote(str(part), safe="", errors="replace") for part in path)
         given = {name: value for name, value in (query or {}).items() if value is not None}
+        with self._reaching(method):
+            response = self._http.send(self._http.build_request(method, route, params=given, **body), stream=stream)
+            if response.is_success:
+                return response
+            response.read()
+        wait = response.headers.get("retry-after", "")
+        raise ServerError(self._detail(response), response.status_code, int(wait) if wait.isdecimal() else None)
+
+    def json(self, read: Callable[[Any], T], method: str, *path: str | int, **request: Any) -> T:
+        """What `read` makes of the answer."""
+        response = self.send(method, *path, **request)
+        return self._read(read, response.content, response)
+
+    def json_lines(self, read: Callable[[Any], T], method: str, *path: str | int, **request: Any) -> Iterator[T]:
+        """What `read` makes of each line of the answer, as it arrives."""
+        with closing(self.send(method, *path, stream=True, **request)) as response, self._reaching("GET"):
+            pieces: list[bytes] = []
+            for chunk in response.iter_bytes():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    yield self._read(read, b"".join([*pieces, end]), response)
+                    pieces = []
+                pieces.append(rest)
+            if any(pieces) or not response.num_bytes_downloaded:
+                yield self._read(read, b"".join(pieces), response)
+
+    def _read(self, read: Callable[[Any], T], content: bytes, response: httpx.Response) -> T:
+        """If `read` does not find what it needs, some other service gave the answer."""
         try:
-            response = self._http.request(method, route, params=given, **body)
+            return read(msgspec.json.decode(content))
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError):
+            raise ServerError(self._foreign(response), response.status_code) from None
+
+    @contextmanager
+    def _reaching(self, method: str) -> Iterator[None]:
+        try:
+            yield
         except httpx.RequestError as error:
             cause = str(error) or type(error).__name__
             remedy = "check the URL, and that the server runs"
             if method != "GET" and isinstance(error, (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError)):
                 remedy += ". It may have acted on the request, so look before you repeat a change"
             raise Unreachable(f"no answer from {self.url} ({cause}): {remedy}") from error
-        if response.is_success:
-            return response
-        wait = response.headers.get("retry-after", "")
-        raise ServerError(self._detail(response), response.status_code, int(wait) if wait.isdecimal() else None)
-
-    def json(self, read: Callable[[Any], T], method: str, *path: str | int, **request: Any) -> T:
-        """What `read` makes of the answer. If it does not find what it needs, some other service gave that."""
-        response = self.send(method, *path, **request)
-        try:
-            return read(msgspec.json.decode(response.content))
-        except (msgspec.DecodeError, ValueError, LookupError, TypeError):
-            raise ServerError(self._foreign(response), response.status_code) from None
 
     def _detail(self, response: httpx.Response) -> str:
         if response.headers.get("content-type") == "application/problem+json":

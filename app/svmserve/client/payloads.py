@@ -3,112 +3,97 @@
 import io
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
-from svmcore.data import Table, labelled, read_table
-from svmcore.data.objects import NO_ROWS, column_of
+from svmcore.data import Column, ReadOptions, Table
+from svmcore.data.cells import is_null, level_text
 from svmcore.errors import InputError
+from svmcore.readers import read_table
+from svmcore.readers.objects import column_of
+from svmcore.readers.request import NO_ROWS
+from svmcore.readers.sources import is_file
+from svmcore.schema import labelled
+from svmcore.spec import COLUMN_LISTS
 
-JSON, CSV, NPY, ANY_FILE = "application/json", "text/csv", "application/x-npy", "application/octet-stream"
+JSON, NPY, ANY_FILE = "application/json", "application/x-npy", "application/octet-stream"
 # The server answers this many numbers sooner as JSON, which it reads without going to a thread.
 _FEW = 100
-_COLUMN_LISTS = ("ignore", "categorical")
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Rows to score, of which any run can be sent alone. The server is told `header` and `decimal` with each.
-
-    `notes` tell of what was passed over in reading the file, which the server does not see.
-    """
+class Payload:
+    """Rows to score, of which any run can be sent alone."""
 
     count: int
     media_type: str
     body: Callable[[slice], bytes]
-    header: bool | None = None
-    decimal: str | None = None
-    notes: tuple[str, ...] = ()
 
 
-def is_path(source: Any) -> bool:
-    return isinstance(source, (str, os.PathLike))
+@contextmanager
+def opened(file: Any) -> Iterator[IO[bytes]]:
+    """A path or a file's bytes as a stream of known length. A pipe has none, so it is copied to the disk first."""
+    if not isinstance(file, (str, os.PathLike)):
+        yield io.BytesIO(file)
+        return
+    with open(file, "rb") as stream:
+        if os.path.isfile(file):
+            yield stream
+            return
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            yield copy
 
 
-def held(source: Any) -> Any:
-    """The source in a form that has a length and can be read again, which a pipe is not."""
-    if is_path(source):
-        return source if os.path.isfile(source) else Path(source).read_bytes()
-    return bytes(source) if isinstance(source, (bytearray, memoryview)) else source
-
-
-def small_file(source: Any, most: int) -> bytes | None:
-    """The content of a file, held or on disk, that can be sent as it is."""
-    if is_path(source):
-        return Path(source).read_bytes() if 0 < os.path.getsize(source) <= most else None
-    return source if isinstance(source, bytes) and 0 < len(source) <= most else None
-
-
-def rows_to_score(source: Any, header: bool | None) -> Rows:
+def rows_to_score(source: Any) -> Payload:
     if type(source) is np.ndarray and source.dtype == np.float64 and source.ndim == 2 and 0 < source.size <= _FEW:
         source = source.tolist() if np.isfinite(source).all() else source
-    if isinstance(source, list):
+    if isinstance(source, (list, tuple)):
         if not source:
             raise InputError(NO_ROWS)
-        return Rows(len(source), JSON, lambda part: _json({"instances": source[part]}))
-    table = read_table(source, header=header)
-    if table.index_base is not None:
-        return Rows(len(table), ANY_FILE, lambda part: _libsvm(table.matrix[part], table.index_base or 0))
+        return Payload(len(source), JSON, lambda part: _json({"instances": source[part]}))
+    table = read_table(source)
     if table.sparse:
-        return Rows(len(table), JSON, lambda part: _json({"instances": _sparse_rows(table.matrix[part])}))
+        return Payload(len(table), JSON, lambda part: _json({"instances": _sparse_rows(table.matrix[part])}))
     if table.matrix is not None:
-        return Rows(len(table), ANY_FILE if table.from_file else NPY, lambda part: _npy(table.matrix[part]))
+        return Payload(len(table), NPY, lambda part: _npy(table.matrix[part]))
+    # Parquet has one type for a column. And in a file with no names, a column too many would be taken for the target.
+    if not table.named or any(table.column(j).is_mixed for j in range(table.width)):
+        rows = zip(*map(table.cells, table.names), strict=True)
+        return rows_to_score([dict(zip(table.names, row, strict=True)) for row in rows] if table.named else list(rows))
     columns = _arrow(table)
-    if table.is_text:
-        if header is None and not table.named and table.titles:
-            raise InputError(
-                "the first line of this large file may be a title or a header: set header=false for a title, "
-                "or quote the cells below a header that hold a separator"
-            )
-        return Rows(len(table), CSV, lambda part: _csv(columns[part], table), table.named, table.decimal, table.notes)
-    if not table.named and not table.from_file:  # sent as a file, a column too many would be taken for the target
-        return Rows(len(table), JSON, lambda part: _json({"instances": _lists(columns[part])}))
-    return Rows(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
+    return Payload(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
 
 
 @contextmanager
 def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: bool = False) -> Iterator[dict[str, Any]]:
     """httpx's arguments for sending labelled rows and options. A file is streamed as it is."""
-    source = held(source)
-    if isinstance(source, bytes) and y is None:
-        yield {"files": {"file": ("the data", source)}, "data": _form(options)}
+    if is_file(source) and y is None:
+        name = Path(source).name if isinstance(source, (str, os.PathLike)) else "the data"
+        with opened(source) as file:
+            yield {"files": {"file": (name.encode(errors="replace").decode(), file)}, "data": _form(options)}
         return
-    if is_path(source) and y is None:
-        with open(source, "rb") as file:
-            yield {
-                "files": {"file": (Path(source).name.encode(errors="replace").decode(), file)},
-                "data": _form(options),
-            }
-        return
-    table = read_table(source, header=options.get("header"))
+    table = read_table(source, ReadOptions.parse({"header": options.get("header")}))
     if table.is_text:
         raise InputError("a file holds its own targets: name their column in target, or pass a frame or an array")
     if y is not None or options.get("target") is not None:
         labelled(table, options.get("target"), y)  # refuses labels of mixed types, while they still have them
     if table.sparse:
-        targets = None if y is None else column_of(y).cells
-        rows = _sparse_rows(table.matrix)
-        if table.width - 1 not in rows[0]["indices"]:  # the server takes the width from the highest index
-            rows[0] = {"indices": [*rows[0]["indices"], table.width - 1], "values": [*rows[0]["values"], 0.0]}
-        yield {"content": _json({"instances": rows, "targets": targets, **options}), "headers": {"Content-Type": JSON}}
+        targets = None if y is None else Table([column_of(y)]).cells(0)
+        document = {"instances": _sparse_rows(table.matrix), "targets": targets, **options}
+        yield {"content": _json(document), "headers": {"Content-Type": JSON}}
         return
     columns = _arrow(table)
     if to_train:
@@ -118,14 +103,15 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
         name = "target" if table.named else str(table.width)
         while name in table.names:
             name += "_"
-        columns, options = columns.append_column(name, _arrow_cells(column_of(y).cells)), options | {"target": name}
+        columns, options = columns.append_column(name, _cells(column_of(y))), options | {"target": name}
     yield {"files": {"file": ("the data", _parquet(columns))}, "data": _form(options)}
 
 
 def _by_name(options: dict[str, Any], table: Table) -> dict[str, Any]:
     """The options that give columns, by name: a position such as -1 would move when a column is added."""
-    lists = {key: [table.names[table.find(one)] for one in options[key]] for key in _COLUMN_LISTS if key in options}
-    return lists | ({} if options.get("weight") is None else {"weight": table.names[table.find(options["weight"])]})
+    lists = {key: [table.names[table.find(one)] for one in options[key]] for key in COLUMN_LISTS if key in options}
+    given = (key for key in ("weight", "group", "time") if options.get(key) is not None)
+    return lists | {key: table.names[table.find(options[key])] for key in given}
 
 
 def _form(options: dict[str, Any]) -> dict[str, str]:
@@ -139,6 +125,10 @@ def _json(document: Any) -> bytes:
             return value.tolist()
         if isinstance(value, Decimal):
             return str(value)  # a float would respell a code such as 1.10
+        if isinstance(value, timedelta):
+            return value.total_seconds()
+        if is_null(value):
+            return None
         if hasattr(value, "isoformat"):
             return value.isoformat() if value == value else None
         raise InputError(f"{value!r:.80} cannot be sent: a row holds numbers, text, booleans, dates and None")
@@ -150,22 +140,10 @@ def _json(document: Any) -> bytes:
     return text.encode()
 
 
-def _lists(columns: Any) -> list[tuple[Any, ...]]:
-    return list(zip(*columns.to_pydict().values(), strict=True))
-
-
-def _sparse_rows(matrix: Any) -> list[dict[str, list[Any]]]:
+def _sparse_rows(matrix: Any) -> list[dict[str, Any]]:
     indices, values = matrix.indices.tolist(), matrix.data.tolist()
-    return [{"indices": indices[a:b], "values": values[a:b]} for a, b in pairwise(matrix.indptr.tolist())]
-
-
-def _libsvm(matrix: Any, base: int) -> bytes:
-    """The file's own indices: whether they count from 0 or 1 is for the model to say."""
-    pairs = [
-        f" {index}:{value!r}"
-        for index, value in zip((matrix.indices + base).tolist(), matrix.data.tolist(), strict=True)
-    ]
-    return "".join(f"0{''.join(pairs[a:b])}\n" for a, b in pairwise(matrix.indptr.tolist())).encode()
+    rows = [{"indices": indices[a:b], "values": values[a:b]} for a, b in pairwise(matrix.indptr.tolist())]
+    return [rows[0] | {"size": matrix.shape[1]}, *rows[1:]]
 
 
 def _npy(array: Any) -> bytes:
@@ -177,7 +155,7 @@ def _npy(array: Any) -> bytes:
 def _arrow(table: Table) -> Any:
     import pyarrow as pa
 
-    return pa.table([_arrow_cells(table.column(j).cells) for j in range(table.width)], list(table.names))
+    return pa.table([_cells(table.column(j)) for j in range(table.width)], list(table.names))
 
 
 def _with_categories(columns: Any, table: Table, taken: list[str | int | None]) -> Any:
@@ -185,21 +163,20 @@ def _with_categories(columns: Any, table: Table, taken: list[str | int | None]) 
     import pyarrow as pa
 
     for j in set(range(table.width)) - {table.find(name) for name in taken if name is not None}:
-        if (column := table.column(j)).categorical:
-            levels = pa.array(column.levels, pa.string()).take(column.distinct[1])
+        if (column := table.column(j)).declared == "category":
+            levels = pa.array(column.each(level_text), pa.string()).take(column.distinct[1])
             columns = columns.set_column(j, table.names[j], levels.dictionary_encode())
     return columns
 
 
-def _arrow_cells(cells: Any) -> Any:
+def _cells(column: Column) -> Any:
+    """Python's dates, times and decimals keep their type, where Arrow finds one for them all."""
     import pyarrow as pa
 
-    if isinstance(cells, (pa.Array, pa.ChunkedArray)):
-        return cells
-    try:
-        return pa.array(cells, from_pandas=not isinstance(cells, np.ndarray))  # so that NaT is an empty cell
-    except (pa.ArrowException, OverflowError):
-        return pa.array([None if cell is None else str(cell) for cell in cells])
+    if column.is_mixed and len(set(map(type, column.distinct[0])) - {type(None)}) == 1:
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(column.distinct[0]).take(column.distinct[1])
+    return column.cells
 
 
 def _parquet(columns: Any) -> bytes:
@@ -207,14 +184,4 @@ def _parquet(columns: Any) -> bytes:
 
     stream = io.BytesIO()
     parquet.write_table(columns, stream, use_dictionary=False, write_statistics=False)
-    return stream.getvalue()
-
-
-def _csv(columns: Any, table: Table) -> bytes:
-    """Cells stay as they were written, so that the model reads them as it would in the whole file."""
-    from pyarrow import csv
-
-    stream = io.BytesIO()
-    # Commas between cells would tell the server that the decimal mark is a point, where the file may leave it open.
-    csv.write_csv(columns, stream, csv.WriteOptions(include_header=table.named, delimiter=";"))
     return stream.getvalue()

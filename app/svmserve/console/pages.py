@@ -11,8 +11,8 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from svmcore.data import ColumnInfo
 from svmcore.model import Model
+from svmcore.preprocessing import ColumnInfo
 from svmcore.report import Report
 from svmserve import summary
 from svmserve.console import charts, tables
@@ -78,7 +78,7 @@ class View:
         report, validation = model.report, model.report.validation
         return cls(
             report,
-            model.encoder.schema,
+            model.encoder.columns,
             model.encoder.n_inputs,
             model.example(),
             boundary_chart(model),

@@ -7,11 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from svmcore.arrays import Floats, Indices, Matrix, as_dense
-from svmcore.data import Encoder, Numeric, Sparse
-from svmcore.data.categories import Category
-from svmcore.data.dates import Date
 from svmcore.model import Model
 from svmcore.prediction.multiclass import pairs_by_class
+from svmcore.preprocessing import Category, Date, Encoder, Numeric, Sparse
 
 # In multiply-adds. A whole picture is a fraction of a second, and a batch is too small to be spread over the cores.
 _PICTURE_COST = 4e9
@@ -123,7 +121,7 @@ def _direction(encoder: Encoder, index: int) -> Direction:
     slot, prefix = index - offset, "" if encoder.named else "column "
     if isinstance(feature, Sparse):
         scale = feature.divisors(np.array([slot]))[0] if len(feature.scaled) else 1.0
-        return Direction(index, f"feature {slot + (encoder.index_base or 0)}", 0.0, float(scale))
+        return Direction(index, f"feature {slot + (encoder.schema.index_base or 0)}", 0.0, float(scale))
     if isinstance(feature, Numeric):
         name = prefix + encoder.names[int(feature.columns[slot])]
         return Direction(index, name, float(feature.center[slot]), float(feature.scale[slot]))

@@ -66,19 +66,19 @@ def _input_changes(live: "Model", new: "Model") -> list[str]:
         return ["its columns have no names, and the live version takes rows by name"]
     if not old.named:
         # Sparse rows have no fixed length, so a wider model reads all that a narrower one did.
-        wider_sparse = not old.schema and not now.schema and now.n_inputs > old.n_inputs
+        wider_sparse = not old.columns and not now.columns and now.n_inputs > old.n_inputs
         if now.n_inputs != old.n_inputs and not wider_sparse:
             return [f"it takes {now.n_inputs:,} columns, where the live version takes {old.n_inputs:,}"]
-        twins = list(zip(old.schema, now.schema, strict=False))
+        twins = list(zip(old.columns, now.columns, strict=False))
     else:
-        used = {column.name: column for column in old.schema if column.kind != "unused"}
-        if added := [column.name for column in now.schema if column.kind != "unused" and column.name not in used]:
+        used = {column.name: column for column in old.columns if column.kind != "unused"}
+        if added := [column.name for column in now.columns if column.kind != "unused" and column.name not in used]:
             columns = "a column" if len(added) == 1 else "columns"
             return [f"it needs {columns} that the live version does not: {_named(added)}"]
         # A row sent as a list would still be accepted, and read wrongly.
         if now.n_inputs == old.n_inputs and (moved := _moved(live, new)):
             return [f"its columns are in another order, which would misread rows sent as lists: {_named(moved)}"]
-        twins = [(used[column.name], column) for column in now.schema if column.name in used]
+        twins = [(used[column.name], column) for column in now.columns if column.name in used]
     return [
         f'it reads column "{after.name}" as {after.kind}, where the live version reads it as {before.kind}'
         for before, after in twins
@@ -87,7 +87,7 @@ def _input_changes(live: "Model", new: "Model") -> list[str]:
 
 
 def _moved(live: "Model", new: "Model") -> list[str]:
-    pairs = zip(live.encoder.schema, new.encoder.schema, strict=False)
+    pairs = zip(live.encoder.columns, new.encoder.columns, strict=False)
     return [after.name for before, after in pairs if after.kind != "unused" and after.name != before.name]
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
+from svmcore.data import ReadOptions
 from svmcore.model import Model, Shape
+from svmcore.readers import read_table
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
@@ -59,6 +61,8 @@ class RowsRequest:
         if output != "predict":
             content["probabilities" if output == "predict_proba" else "scores"] = scored.numbers()
             content["classes"] = scored.classes
+        elif scored.empty:
+            content["classes"] = scored.classes  # they tell a label that is null from a number that is
         if self.shape == "ovo" and model.machine.n_classes > 2:
             content["pairs"] = model.pairs
         if scored.warnings:
@@ -69,6 +73,8 @@ class RowsRequest:
         encoder, given = model.encoder, self.parameters
         if (name := _FILE_NAMES.get(self.media_type)) is None:
             return bodies.instances(body, encoder.n_inputs if encoder.numeric else None)
-        table = encoder.read(body, header=given.header, decimal=given.decimal, name=name, limits=limits.data)
-        table.from_file = self.media_type != _ARRAY  # only a file may hold the target too
+        options = ReadOptions(header=given.header, decimal=given.decimal)
+        table = read_table(body, options, name=name, limits=limits.data, expect=encoder.expected)
+        if self.media_type == _ARRAY:
+            table.dialect = table.dialect.found(format="memory")  # only a file may hold the target too
         return table

@@ -11,6 +11,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.data import Table
 from svmcore.errors import InputError
 from svmcore.report import Split
+from svmcore.schema import Schema
 from svmcore.spec import TrainSpec
 from svmcore.splitting import Splitter
 from svmcore.training.leakage.columns import variables_of
@@ -33,10 +34,10 @@ class Plan:
     warnings: list[str]
 
 
-def plan_split(table: Table, y: NDArray[Any] | None, weight: Floats, spec: TrainSpec) -> Plan:
+def plan_split(table: Table, schema: Schema, y: NDArray[Any] | None, weight: Floats, spec: TrainSpec) -> Plan:
     """`spec.group` and `spec.time` must be names of the table's columns."""
     stated = [name for name in (spec.group, spec.time) if isinstance(name, str)]
-    planner = _Planner(variables_of(table, spec, stated), y, len(weight), spec)
+    planner = _Planner(variables_of(table, schema, spec, stated), y, len(weight), spec)
     planner.group()
     planner.join_copies(weighted=bool((weight > 1).any()))
     planner.join_near_copies()

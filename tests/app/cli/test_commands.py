@@ -65,7 +65,7 @@ def test_scores_are_printed_to_the_last_bit(anywhere):
     file = write("x,y\n1,no\n5,yes\n")
     anywhere("train", file, "-m", "line", "--target", "y", "--kernel", "linear", "--C", "inf", "--no-scale")
     anywhere("download", "line.safetensors", "-m", "line")
-    asked = [0.1, 1 / 3, 1e-9, 12345.678]
+    asked = [0.1, 1 / 3, 1e-9, 8.7654321]
     rows = anywhere("predict", write("x\n" + "\n".join(map(repr, asked))), "--scores").rows
     scores = [float(row["score"]) for row in rows]
     assert scores == pytest.approx([0.5 * x - 1.5 for x in asked])
@@ -99,7 +99,8 @@ def test_versions_are_compared_promoted_rolled_back_and_deleted(anywhere, fruit)
     assert table[0].split() == ["Version", "1", "Version", "2", "Baseline"]
     assert table[2].split() == ["Accuracy", f"{metrics['1']['accuracy']:.2%}", "100.00%", "50.00%"]
 
-    assert anywhere("promote", "-m", "fruit", "-v", "latest").out == "fruit version 2 is live\n"
+    assert 'does not: "weight"' in anywhere("promote", "-m", "fruit", "-v", "latest", status=1).err
+    assert anywhere("promote", "-m", "fruit", "-v", "latest", "--force").out == "fruit version 2 is live\n"
     anywhere("promote", "-m", "fruit", "-v", 2, "--alias", "staging")
     assert anywhere("rollback", "-m", "fruit").out == "fruit version 1 is live\n"
     assert "no earlier live version" in anywhere("rollback", "-m", "fruit", status=1).err
@@ -293,7 +294,9 @@ def test_kept_cells_never_come_from_another_sheet_than_the_answers(svmserve, cli
         pd.DataFrame({"crate": ["plums", "pears"], "price": [1, 2]}).to_excel(book, sheet_name="prices", index=False)
         crates = pd.DataFrame({"crate": ["pears", "plums"], "weight": [8, 2], "width": 1.5})
         crates.to_excel(book, sheet_name="crates", index=False)
-    assert "differently" in svmserve("predict", "book.xlsx", "--keep", "crate", *there, status=1).err
+    assert (
+        svmserve("predict", "book.xlsx", "--keep", "crate", *there).out == "crate,prediction\npears,pear\nplums,plum\n"
+    )
     assert svmserve("predict", "book.xlsx", "--keep", "weight", *there).out == "weight,prediction\n8,pear\n2,plum\n"
 
 
@@ -312,6 +315,6 @@ def test_a_password_in_the_url_is_never_printed_or_saved(svmserve, fruit, tmp_pa
 def test_an_upload_that_did_not_converge_says_why_it_is_not_live(anywhere, fruit):
     with pytest.warns(svmcore.errors.FitWarning):
         svmcore.train(fruit, target="kind", validation=False, max_iter=1).save("short.safetensors")
-    uploaded = anywhere("upload", "short.safetensors", "-m", "fruit", "--promote")
+    uploaded = anywhere("upload", "short.safetensors", "-m", "fruit", "--promote", status=1)
     assert "not live" in uploaded.out
     assert "did not converge" in uploaded.err

@@ -5,7 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from svmserve.cli.spreadsheet import csv_blocks
+from svmserve.cli.spreadsheet import csv_header, csv_rows
+
+
+def csv_blocks(columns):
+    return csv_header(list(columns)), csv_rows(list(columns.values()))
 
 
 def read_back(columns):

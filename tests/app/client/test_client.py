@@ -1,8 +1,11 @@
 """The client against a real server. Expected answers come from the same model scored in this process."""
 
 import re
+import subprocess
+import sys
 import threading
 from decimal import Decimal
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -14,7 +17,7 @@ import pytest
 from scipy import sparse
 
 import svmcore
-from svmserve.client import Client, JobFailed, ServerError, Unreachable
+from svmserve import Client, JobFailed, ServerError, Unreachable
 from tests.servers import free_port, serve
 
 RANDOM = np.random.default_rng(0)
@@ -65,7 +68,7 @@ def quadrants(client):
     ],
 )
 def test_training_over_the_wire_gives_the_model_that_training_here_does(client, source, y):
-    trained = client.train("wire", source, y, promote=True, C=2, tol=1e-7, **QUICK)
+    trained = client.train("wire", source, y, promote=True, force=True, C=2, tol=1e-7, **QUICK)
     here = svmcore.train(source, y, C=2, tol=1e-7, **QUICK)
     assert trained.live
     assert list(map(repr, trained.report.classes or ())) == list(map(repr, here.classes or ()))
@@ -113,14 +116,14 @@ def test_parts_shrink_to_what_the_server_allows(client, quadrants, tmp_path):
 @pytest.mark.parametrize(
     "style", [{}, {"sep": ";", "decimal": ","}, {"encoding": "utf-16", "sep": "\t"}, {"header": False}]
 )
-def test_a_file_in_parts_scores_as_it_does_whole(client, small_parts, tmp_path, style):
+def test_a_file_scores_as_it_does_here(client, small_parts, tmp_path, style):
     model = svmcore.train(FRAME, Y, **QUICK)
-    client.upload("parts", model, promote=True)
+    client.upload("parts", model, promote=True, force=True)
     FRAME.to_csv(file := tmp_path / "rows.csv", index=False, **style)
     np.testing.assert_allclose(small_parts.decision_function("parts", file), model.decision_function(FRAME), atol=1e-9)
 
 
-def test_a_libsvm_file_in_parts_keeps_the_models_index_base(client, small_parts, tmp_path):
+def test_a_libsvm_file_keeps_the_models_index_base(client, small_parts, tmp_path):
     (train := tmp_path / "train").write_text("1 0:2 2:5\n-1 0:1 1:1\n")
     (test := tmp_path / "test").write_text("1 2:5\n-1 1:1\n1\n" * 200)
     client.upload("zero", model := svmcore.train(train, **QUICK))
@@ -227,18 +230,20 @@ def test_a_files_bytes_are_taken_as_the_file_is(client):
 
 
 @pytest.mark.parametrize(("cell", "value"), [("1,250", 1.25), ("1.250", 1250)])
-def test_the_model_settles_the_decimal_mark_of_a_file_in_parts(client, small_parts, cell, value):
-    content = b"a;b;y\n0,5;1;0,5\n1,5;2;1,5\n2,5;1;2,5\n"
-    client.upload("comma", model := svmcore.train(content, target="y", kernel="linear", **QUICK), promote=True)
+def test_the_model_settles_the_decimal_mark_of_a_file(client, small_parts, cell, value):
+    content = b"a;b;y\n0,5;1;0,5\n1,5;2;1,5\n2.000,5;1;2.000,5\n"
+    client.upload(
+        "comma", model := svmcore.train(content, target="y", kernel="linear", **QUICK), promote=True, force=True
+    )
     answers = small_parts.predict("comma", b"a;b\n" + f"{cell};1\n".encode() * 400)
     np.testing.assert_allclose(answers, model.predict([[value, 1]] * 400))
 
 
 @pytest.mark.parametrize("place", [0, 50], ids=["in the first rows", "further down"])
 @pytest.mark.parametrize(("trained", "shown", "value"), [("0.5", "2,5", 1100), ("0,5", "2.5", 1.1)])
-def test_a_decimal_mark_shown_in_one_part_holds_for_all(client, small_parts, trained, shown, value, place):
-    model = svmcore.train(f"a;b;y\n{trained};1;1\n9;2;9\n20;1;20\n".encode(), target="y", kernel="linear", **QUICK)
-    client.upload("mark", model, promote=True)
+def test_a_decimal_mark_shown_in_one_row_holds_for_all(client, small_parts, trained, shown, value, place):
+    model = svmcore.train(f"a;b;y\n{trained};1;1\n9;2;9\n2000;1;2000\n".encode(), target="y", kernel="linear", **QUICK)
+    client.upload("mark", model, promote=True, force=True)
     content = "a;b\n" + "7;1\n" * place + f"{shown};1\n" + "1.100;1\n" * 600
     expected = model.predict([[7, 1]] * place + [[2.5, 1]] + [[value, 1]] * 600)
     np.testing.assert_allclose(model.predict(content.encode()), expected)
@@ -248,7 +253,7 @@ def test_a_decimal_mark_shown_in_one_part_holds_for_all(client, small_parts, tra
 @pytest.mark.parametrize("form", [np.asarray, lambda rows: pd.DataFrame(rows).astype({0: str})], ids=["array", "frame"])
 def test_only_a_file_may_hold_the_target_among_the_rows_to_score(client, small_parts, tmp_path, form):
     labelled = np.c_[X, X[:, 0]]
-    client.upload("wide", model := svmcore.train(labelled, target=4, **QUICK), promote=True)
+    client.upload("wide", model := svmcore.train(labelled, target=4, **QUICK), promote=True, force=True)
     with pytest.raises(ServerError, match="the model takes 4"):
         client.predict("wide", form(labelled))
     np.testing.assert_allclose(client.predict("wide", form(X)), model.predict(X))
@@ -264,19 +269,17 @@ def test_only_a_file_may_hold_the_target_among_the_rows_to_score(client, small_p
     ],
     ids=["a row that looks like a header", "a header that looks like a row"],
 )
-def test_the_model_settles_the_first_row_of_a_file_in_parts(client, small_parts, training, options, content):
-    client.upload("first", model := svmcore.train(training, **options, **QUICK), promote=True)
+def test_the_model_settles_the_first_row_of_a_file(client, small_parts, training, options, content):
+    client.upload("first", model := svmcore.train(training, **options, **QUICK), promote=True, force=True)
     np.testing.assert_allclose(small_parts.decision_function("first", content), model.decision_function(content))
 
 
-def test_a_title_is_reported_and_never_guessed_in_a_file_in_parts(client, small_parts):
+def test_a_title_is_reported(client, small_parts):
     client.upload("title", model := svmcore.train(b"x,y\n1,0.5\n2,1.5\n", target="y", kernel="linear", **QUICK))
     with pytest.warns(UserWarning, match="title"):
         small_parts.predict("title", b"Report\n\nnote,x\n" + b"word,1\n" * 500)
     column = b"x\n" + b"1,5\n" * 600  # one column with a decimal comma, or a title over two columns
-    with pytest.raises(svmcore.InputError, match="title or a header"):
-        small_parts.predict("title", column)
-    np.testing.assert_allclose(small_parts.predict("title", column.replace(b"1,5", b'"1,5"')), model.predict(column))
+    np.testing.assert_allclose(small_parts.predict("title", column), model.predict([[1.5]] * 600))
 
 
 @pytest.mark.filterwarnings("ignore:of the workbook's 2 sheets")
@@ -323,3 +326,27 @@ def test_the_gaps_of_a_frames_records_are_empty_cells(client):
 
 def test_one_version_to_evaluate_is_not_taken_letter_by_letter(client, quadrants):
     assert list(client.evaluate("quadrants", X, Y, versions="live")) == [1]
+
+
+def test_a_sparse_matrix_that_is_too_narrow_is_refused_as_it_is_here(client):
+    client.upload("narrow", model := svmcore.train(sparse.identity(9, format="csr"), [0, 1, 1] * 3, **QUICK))
+    for predict in (model.predict, partial(client.predict, "narrow")):
+        with pytest.raises((svmcore.InputError, ServerError), match="have 8 values, but the model takes 9"):
+            predict(sparse.identity(8, format="csr"))
+
+
+@pytest.mark.filterwarnings("ignore:.*no value at all")
+@pytest.mark.parametrize(
+    "options", [{"y": Y}, {"y": np.sign(X[:, 0]).astype(int)}, {"y": X[:, 0]}, {"type": "one_class"}]
+)
+def test_a_row_with_no_value_is_answered_as_it_is_here(client, options):
+    client.upload("blank", model := svmcore.train(X, **options, **QUICK), promote=True, force=True)
+    for rows in ([[None] * 4], [X[0].tolist(), [None] * 4]):
+        there, here = client.predict("blank", rows), model.predict(rows)
+        assert (there.dtype, repr(there[-1])) == (here.dtype, repr(here[-1]))
+
+
+def test_importing_the_client_loads_neither_numba_nor_the_servers_libraries():
+    heavy = {"dbos", "fastapi", "numba", "obstore", "pyarrow", "scipy", "sklearn", "starlette", "uvicorn"}
+    script = f"import sys; from svmserve import Client; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

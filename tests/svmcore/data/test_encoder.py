@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+import svmcore
 from svmcore.arrays import as_dense
-from svmcore.data import Category, Encoder, Numeric, labelled, read_table
 from svmcore.errors import InputError, ModelFileError
+from svmcore.preprocessing import Category, Encoder, Numeric
+from svmcore.readers import read_table
+from svmcore.schema import Schema, labelled
 
 WORDS = ["late", "parcel", "broken", "thanks", "quick", "again", "refund", "lovely", "box"]
 
@@ -125,7 +128,7 @@ def test_gaps_are_imputed_unseen_levels_are_none_and_an_empty_row_has_no_answer(
 @pytest.mark.parametrize("form", [np.array, np.ndarray.tolist])
 def test_arrays_are_checked_and_never_changed(form):
     encoder = fitted(np.array([[1, 0.1], [3, 0.3]]))
-    rows = np.ones((20, 2))
+    rows = np.tile([1, 0.2], (20, 1))
     rows[3, 0] = rows[5] = np.nan
     X, warnings, empty = encoder.encode(form(rows))
     assert (X[3, 0], empty, len(warnings)) == (0, (5,), 2)
@@ -133,7 +136,7 @@ def test_arrays_are_checked_and_never_changed(form):
         rows[7, 1] = value
         with pytest.raises(InputError, match=f'row 7, column "1".*{message}'):
             encoder.encode(form(rows))
-    assert rows[0].tolist() == [1, 1]
+    assert rows[0].tolist() == [1, 0.2]
 
 
 @pytest.mark.parametrize("values", [1.7e9 + np.array([0, 1, 3, 4]), 1e300 * np.array([0, 1, 3, 4])])
@@ -206,7 +209,7 @@ def test_the_example_scores_cleanly_and_is_no_training_row(mixed):
 
 def test_an_encoder_can_be_built_from_parts():
     numbers = Numeric(np.array([1]), fill=np.array([7.0]), center=np.array([1.0]), scale=np.array([2.0]))
-    encoder = Encoder([Category(0, ("a", "b", "c"), (-1, 0, 1), 2, heights=(2.0, 3.0)), numbers], 2)
+    encoder = Encoder(Schema(2), [Category(0, ("a", "b", "c"), (-1, 0, 1), 2, heights=(2.0, 3.0)), numbers])
     rows = [["a", 3], ["c", None]]
     for source in (rows, read_table(rows)):
         assert encoder.encode(source).X.tolist() == [[0, 0, 1], [0, 3, 3]]
@@ -247,12 +250,14 @@ def test_parts_that_do_not_fit_are_refused(mixed, damage):
         Encoder.from_parts(meta, arrays)
 
 
-def test_json_rows_need_no_table_library():
+def test_scoring_json_rows_and_arrays_needs_no_table_library(tmp_path):
+    rows = mixed_rows(40)
+    svmcore.train(rows, [0, 1] * 20, validation=False).save(tmp_path / "rows")
+    svmcore.train(np.eye(3), [0, 1, 1], validation=False).save(tmp_path / "array")
     script = f"""
-import sys
-from svmcore.data import Encoder, read_table
-rows = {mixed_rows(40)!r}
-Encoder.from_parts(*Encoder.fit(read_table(rows)).to_parts()).encode(rows)
+import sys, numpy, svmcore
+svmcore.load("{tmp_path}/rows").score({rows!r})
+svmcore.load("{tmp_path}/array").score(numpy.array([[0, numpy.nan, 1]]))
 print(sorted({{"duckdb", "pandas", "polars", "pyarrow", "sklearn"}} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
@@ -260,8 +265,8 @@ print(sorted({{"duckdb", "pandas", "polars", "pyarrow", "sklearn"}} & set(sys.mo
 
 def test_a_frames_categorical_numbers_are_categories():
     frame = pd.DataFrame({"grade": pd.Categorical([3, 1, None, 3]), "band": pd.cut([1, 2, 3, 4], 2)})
-    assert [column.kind for column in fitted(frame).schema] == ["category", "category"]
-    assert fitted(frame).schema[0].levels == ("3", "1")
+    assert [column.kind for column in fitted(frame).columns] == ["category", "category"]
+    assert fitted(frame).columns[0].levels == ("3", "1")
 
 
 def test_a_known_code_above_numeric_codes_is_a_row_and_no_header():

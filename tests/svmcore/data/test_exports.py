@@ -9,8 +9,10 @@ import pyarrow as pa
 import pytest
 
 import svmcore
-from svmcore.data import Encoder, read_table
+from svmcore.data import ReadOptions
 from svmcore.errors import InputError
+from svmcore.preprocessing import Encoder
+from svmcore.readers import read_table
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -25,7 +27,7 @@ def saved(columns, **options):
 
 
 def kind(name, cells, **options):
-    return Encoder.fit(read_table(saved({name: cells, "x": NOISE[: len(cells)]})), **options).schema[0].kind
+    return Encoder.fit(read_table(saved({name: cells, "x": NOISE[: len(cells)]})), **options).columns[0].kind
 
 
 @pytest.mark.parametrize(
@@ -112,13 +114,13 @@ def test_one_class_leaves_out_a_date_column_however_it_is_written(cells):
 )
 def test_a_quoted_cell_with_commas_and_line_breaks_stays_one_cell(columns, count):
     columns = {name: cells * count for name, cells in columns.items()}
-    table = read_table(saved(columns), header=True)
+    table = read_table(saved(columns), ReadOptions(header=True))
     assert {name: table.cells(name) for name in columns} == columns
 
 
 def test_two_stray_quotes_that_pair_up_swallow_no_rows():
     content = b"ham\tfine\nspam\tcall\n" * 5 + b'ham\t"so it goes\nspam\twin now\nham\ta pipe of 12"\n'
-    assert read_table(content, header=False).cells(0) == ["ham", "spam"] * 6 + ["ham"]
+    assert read_table(content, ReadOptions(header=False)).cells(0) == ["ham", "spam"] * 6 + ["ham"]
 
 
 def test_a_header_repeated_by_joining_files_is_refused():
@@ -160,7 +162,7 @@ def test_a_frames_categories_are_categories_even_if_they_spell_numbers():
     cells = ["1", "2", "30"] * 4
     frame = pd.DataFrame({"c": pd.Categorical(cells)})
     for source in (frame, frame.to_parquet(), pl.DataFrame({"c": pl.Series(cells, dtype=pl.Categorical)})):
-        assert Encoder.fit(read_table(source)).schema[0].kind == "category"
+        assert Encoder.fit(read_table(source)).columns[0].kind == "category"
 
 
 def test_whole_labels_in_a_categorical_series_with_gaps_stay_whole():
@@ -180,7 +182,7 @@ def test_pandas_marks_for_a_gap_are_gaps_in_lists_too():
     rows = [{"day": day, "n": n} for day, n in zip([*days, pd.NaT], [1, pd.NA, 5, 2, 2], strict=True)]
     model = svmcore.train(rows, [pd.NA, "a", "b", "a", "b"])
     assert (model.classes, model.report.rows_without_target) == (["a", "b"], 1)
-    assert [column.kind for column in model.encoder.schema] == ["date", "numeric"]
+    assert [column.kind for column in model.encoder.columns] == ["date", "numeric"]
     assert model.score([{"day": pd.NaT, "n": pd.NA}]).predictions() == [None]
 
 
@@ -197,15 +199,23 @@ def test_a_frame_with_numbered_columns_is_matched_by_those_numbers():
 
 @pytest.mark.parametrize(
     ("cells", "encoding"),
-    [(["Москва", "Казань", "Самара"], "cp1251"), (["£5.20", "£7.15"], "cp1252"), (["é"], "utf-8"), (["±"], "utf-8")],
+    [(["Москва", "Казань", "Самара"], "cp1251"), (["é"], "utf-8"), (["±"], "utf-8")],
 )
 def test_repetitive_cells_keep_their_letters(cells, encoding):
     content = "город;цена\n" * (encoding == "cp1251") + "".join(f"{cell};5\n" for cell in cells * 30)
-    assert read_table(content.encode(encoding), header=encoding == "cp1251").cells(0) == cells * 30
+    assert read_table(content.encode(encoding), ReadOptions(header=encoding == "cp1251")).cells(0) == cells * 30
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-32"])
-@pytest.mark.parametrize("cell", ["5.20€", "€5", "£5", "5°"])
-def test_a_file_dense_with_signs_is_text(cell, encoding):
-    content = "a;b\n" + f"{cell};5\n" * 60
-    assert read_table(content.encode(encoding), header=True).cells(0) == [cell] * 60
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("form", ["{}€", "€{}", "£{}", "{}°", "{} °C"])
+def test_any_one_sign_is_a_unit_whatever_the_code_page_makes_of_it(form, encoding):
+    content = "a;b\n" + "".join(f"{form.format(n % 7)};{n % 2}\n" for n in range(60))
+    trained, clean = (Encoder.fit(read_table(content.encode(one))) for one in (encoding, "utf-8"))
+    for encoder, rows in ((trained, [{"a": form.format(5), "b": 0}]), (clean, content.encode(encoding))):
+        assert {"a": 5, "b": 0} in encoder.decode(encoder.encode(rows).X)
+
+
+def test_one_currency_never_stands_for_another():
+    encoder = Encoder.fit(read_table([{"price": f"€{n}"} for n in (3, 5, 9)]))
+    with pytest.raises(InputError, match='got "£5"'):
+        encoder.encode([{"price": "£5"}])

@@ -12,8 +12,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from svmcore.data import Encoder, Limits, labelled, read_table
+from svmcore.data import Limits, ReadOptions
 from svmcore.errors import InputError, LimitError
+from svmcore.preprocessing import Encoder
+from svmcore.readers import read_head, read_table
+from svmcore.schema import labelled
 
 NAMES = ["amount", "count", "city", "member", "joined", "y"]
 CITIES = ["Köln", "São Paulo", "Paris, 8e"]
@@ -135,7 +138,7 @@ def test_every_form_trains_and_scores_like_the_clean_file(form, count):
     assert y == [row[-1] for row in rows]
     np.testing.assert_allclose(X, clean, atol=1e-12)
     np.testing.assert_allclose(scored.X, clean, atol=1e-12)
-    assert all("title" in warning or "sheets" in warning for warning in scored.warnings)
+    assert all("title" in warning or "sheets" in warning or "cp1252" in warning for warning in scored.warnings)
 
 
 @pytest.mark.parametrize("title", ["", "Customers\n", "Customers,,,,,\n,,,,,\n"])
@@ -193,8 +196,8 @@ def test_a_header_that_could_be_data_is_asked_about():
     content = b"size,2019,2020\n1,2,3\n4,5,6\n"
     with pytest.raises(InputError, match="line 1 may be a header or a row of data"):
         read_table(content)
-    assert read_table(content, header=True).names == read_table(content, expect=["size"]).names
-    assert len(read_table(content, header=False)) == 3
+    assert read_table(content, ReadOptions(header=True)).names == read_table(content, expect=["size"]).names
+    assert len(read_table(content, ReadOptions(header=False))) == 3
 
 
 @pytest.mark.parametrize("count", [5, 400])
@@ -217,7 +220,7 @@ def test_a_name_with_brackets_means_that_very_file(tmp_path):
 
 @pytest.mark.parametrize("count", [1, 1000])
 def test_a_stray_quote_swallows_no_rows_and_a_quoted_line_break_splits_none(count):
-    stray = read_table(b'ham\t"so it goes\nspam\twin now\nham\tas "they" say"\n' * count, header=False)
+    stray = read_table(b'ham\t"so it goes\nspam\twin now\nham\tas "they" say"\n' * count, ReadOptions(header=False))
     assert stray.cells(0) == ["ham", "spam", "ham"] * count
     broken = read_table(b"y,text\n" + b'a,"two\nlines"\nb,one\n' * count)
     assert broken.cells("text") == ["two\nlines", "one"] * count
@@ -333,7 +336,7 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused_before_the_grid_is
 
 @pytest.mark.parametrize("encode", [str.encode, lambda s: s.encode("utf-16"), lambda s: gzip.compress(s.encode())])
 def test_a_peek_reads_only_the_beginning(encode):
-    table = read_table(encode("é,text\n" + '1,"über\nzwei Zeilen"\n' * 100_000 + "ragged\n"), peek=True)
+    table = read_head(encode("é,text\n" + '1,"über\nzwei Zeilen"\n' * 100_000 + "ragged\n"))
     assert table.names == ("é", "text")
     assert 0 < len(table) < 100_000
 

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 import svmcore
-from svmcore.data import Encoder, labelled, read_table
+from svmcore.data import ReadOptions
 from svmcore.errors import InputError
+from svmcore.preprocessing import Encoder
+from svmcore.readers import read_table
+from svmcore.schema import infer, labelled
 
 RANDOM = np.random.default_rng(0)
 AMOUNTS = [f"{value:.2f}" for value in RANDOM.normal(50, 10, 200)]
@@ -16,7 +19,8 @@ FIRST, LAST = ["Ann", "Bob", "Cy", "Di", "Ed"] * 4, ["Ames", "Boyd", "Cole", "Du
 
 def fitted(cells, name="c", **options):
     lines = [f"{cell};{AMOUNTS[i % 200]}\n" for i, cell in enumerate(cells)]
-    return Encoder.fit(read_table((f"{name};other\n" + "".join(lines)).encode(), header=True), **options)
+    table = read_table((f"{name};other\n" + "".join(lines)).encode(), ReadOptions(header=True))
+    return Encoder.fit(table, schema=infer(table, **options))
 
 
 @pytest.mark.parametrize(
@@ -47,14 +51,14 @@ def fitted(cells, name="c", **options):
 )
 def test_kind(cells, kind):
     encoder = fitted(cells)
-    assert encoder.schema[0].kind == kind
+    assert encoder.columns[0].kind == kind
     assert [column.name for column in encoder.left_out] == (["c"] if kind == "unused" else [])
 
 
 @pytest.mark.parametrize("name", ["id", "customer_id", "PassengerId", "row", ""])
 def test_different_whole_numbers_under_the_name_of_an_id_are_left_out(name):
-    assert fitted([907, 13, 5521, 48], name).schema[0].kind == "unused"
-    assert fitted([907, 13, 5521, 48], "paid").schema[0].kind == "numeric"
+    assert fitted([907, 13, 5521, 48], name).columns[0].kind == "unused"
+    assert fitted([907, 13, 5521, 48], "paid").columns[0].kind == "numeric"
 
 
 @pytest.mark.parametrize("cell", ["12kg", "about 3", "#DIV/0!", "(3.5)", "inf", "ten"])
@@ -72,9 +76,9 @@ def test_many_spoilt_numbers_are_an_error_too():
 
 
 def test_options_override_the_kind():
-    assert fitted([*AMOUNTS, "12kg"], ignore=["c"]).schema[0].kind == "unused"
+    assert fitted([*AMOUNTS, "12kg"], ignore=["c"]).columns[0].kind == "unused"
     encoder = fitted(["1", "2", "3", "1"], categorical=["c"])
-    assert encoder.schema[0].levels == ("1", "2", "3")
+    assert encoder.columns[0].levels == ("1", "2", "3")
     X = encoder.encode([{"c": cell, "other": 50} for cell in ("2", 2, 2.0, "2.0")]).X
     np.testing.assert_array_equal(X[:, 1:], [[0, 1, 0]] * 4)
 
@@ -96,7 +100,7 @@ def test_unclear_dates_are_refused(cells, message):
 def test_a_fold_has_the_kinds_of_the_whole_table_and_its_own_statistics():
     table = read_table(np.c_[np.arange(30), np.arange(30) % 7])
     encoder = Encoder.fit(table.take([2, 5, 10]))
-    assert [column.kind for column in encoder.schema] == ["unused", "numeric"]
+    assert [column.kind for column in encoder.columns] == ["unused", "numeric"]
     assert encoder.encode([[0, 10 / 3]]).X[0, 0] == pytest.approx(0)
 
 
@@ -132,7 +136,7 @@ def test_one_class_leaves_the_time_out_so_next_month_is_no_anomaly(stamp):
 
 
 def test_next_months_dates_lie_beside_the_last_of_training():
-    encoder = Encoder.fit(read_table(readings(datetime(2024, 1, 1), 700, str, 0)), ignore=["a", "b"])
+    encoder = Encoder.fit(read_table([{"t": row["t"]} for row in readings(datetime(2024, 1, 1), 700, str, 0)]))
     seen = encoder.encode(readings(datetime(2024, 1, 1), 700, str, 0)).X
     later = encoder.encode(readings(datetime(2024, 3, 1), 50, str, 0)).X
     assert encoder.feature_names() == ["t=trend", "t=sin(day)", "t=cos(day)", "t=sin(week)", "t=cos(week)"]
@@ -158,4 +162,4 @@ def test_real_files(data, name, target, rows, left_out, numeric):
     encoder = Encoder.fit(table)
     assert len(table) == rows
     assert [column.name for column in encoder.left_out] == left_out
-    assert sum(column.kind == "numeric" for column in encoder.schema) == numeric
+    assert sum(column.kind == "numeric" for column in encoder.columns) == numeric

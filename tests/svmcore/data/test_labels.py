@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import svmcore
-from svmcore.data import check_columns, labelled, read_table
 from svmcore.errors import InputError
+from svmcore.readers import read_table
+from svmcore.schema import check_columns, labelled
 
 
 def csv_of(*labels):

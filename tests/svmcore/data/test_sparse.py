@@ -6,8 +6,11 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import StandardScaler, normalize
 
-from svmcore.data import Encoder, Limits, Sparse, labelled, read_table
+from svmcore.data import Limits
 from svmcore.errors import InputError, LimitError
+from svmcore.preprocessing import Encoder, Sparse
+from svmcore.readers import read_table
+from svmcore.schema import Schema, labelled
 
 
 def fitted(source, **options):
@@ -50,10 +53,10 @@ def test_a_huge_index_is_past_the_limit():
 
 def test_indices_past_the_model_are_ignored_with_a_warning_or_spill_into_one_output():
     line = b"1 1:2 7:3 9:4\n"
-    encoded = Encoder([Sparse(2, np.empty(0, int), np.empty(0))], 2, index_base=1).encode(line)
+    encoded = Encoder(Schema(2, index_base=1), [Sparse(2, np.empty(0, int), np.empty(0))]).encode(line)
     assert encoded.X.toarray().tolist() == [[2, 0]]
     assert encoded.warnings == ("line 1: indices past the model's last, 2, were ignored",)
-    spilling = Encoder([Sparse(2, np.empty(0, int), np.empty(0), spill=True)], 2, index_base=1)
+    spilling = Encoder(Schema(2, index_base=1), [Sparse(2, np.empty(0, int), np.empty(0), spill=True)])
     assert spilling.encode(line).X.toarray().tolist() == [[2, 0, 5]]
     assert spilling.encode(b"1 1:2\n").X.toarray().tolist() == [[2, 0, 0]]
 

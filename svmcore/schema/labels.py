@@ -13,28 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats
-from svmcore.data.cells import (
-    NO_NUMBER,
-    POINT,
-    BadCell,
-    Bools,
-    Ints,
-    level_text,
-    loosely,
-    missing_among,
-    shown,
-    storable,
-    trim,
-)
-from svmcore.data.column import BadRow, Column
-from svmcore.data.kinds import file_notation, notation_of
-from svmcore.data.objects import column_of
-from svmcore.data.table import Table
+from svmcore.data import Column, Table
+from svmcore.data.cells import BadCell, Bools, Ints, level_text, listed, loosely, missing_among, shown, storable, trim
+from svmcore.data.column import BadRow
 from svmcore.errors import InputError
+from svmcore.readers.objects import column_of
+from svmcore.schema.field import Field
+from svmcore.schema.inference import file_decimal
+from svmcore.schema.notation import numeric_field
+from svmcore.schema.outliers import find_outliers, only_blanks
 
 _WHOLE = re.compile(r"[-+]?(?:0|[1-9]\d*)", re.ASCII)
 _PADDED = re.compile(r"0\d+")
 _MOST_CODES = 20
+_WILD_TARGET = 100  # ranges of the other values; a heavy tail, as of insurance claims, stays well within that
 _SLIP = 10  # a spelling this many times rarer than another is taken for a mistake
 
 
@@ -53,18 +45,17 @@ def check_columns(
     table: Table,
     target: str | int | None = None,
     weight: str | int | None = None,
-    ignore: Iterable[str | int] = (),
-    categorical: Iterable[str | int] = (),
     needs_target: bool = True,
+    **lists: Iterable[str | int],
 ) -> None:
-    """Refuse options that name no column of the table, and a table with no target."""
+    """Refuse options that name no column of the table, and a table with no target. `lists` are such as `ignore`."""
     if target is None and needs_target and table.labels is None:
         columns = f"one of {table.listed_names()}" if table.named else f"a position from 0 to {table.width - 1}"
         raise InputError(f"there is no target: set `target` to the column to learn, {columns}")
     if target is not None and table.labels is not None:
         raise InputError(f"a LIBSVM file starts each line with its label: leave out target={shown(target)}")
     roles: dict[int, str] = {}
-    options = {"target": [target], "weight": [weight], "ignore": ignore, "categorical": categorical}
+    options: dict[str, Iterable[Any]] = {"target": [target], "weight": [weight], "ignore": ()} | lists
     for option, names in options.items():
         for name in names:
             if name is not None and (role := roles.setdefault(table.find(name), option)) not in (option, "ignore"):
@@ -98,24 +89,43 @@ def labelled(
     if weight is not None:
         column = _given(weight, table, "weights") if weight_name is None else table.column(taken[-1])
         with table.blaming("weight" if weight_name is None else table.names[taken[-1]]):
-            weights = _weights(column, table.decimal)
+            weights = _weights(column, table)
     rest = table.without(taken)
     if not needs_target:
         return _result(rest, None, weights, ())
     column = _given(y, table, "targets") if y is not None else table.labels or table.column(taken[0])
     with table.blaming("target" if target is None else table.names[taken[0]]):
         if numeric:
-            values = column.numbers(notation_of(column, table.decimal) or file_notation(column, table.decimal))
+            values = _amounts(column, table)
             known = ~np.isnan(values)
         else:
             values, known = _labels(column, table, y is None and table.is_text, classes, categorical)
     if not table.pick(known).any():
         raise InputError("no row has a target: fill in the target column, or name another")
-    lacking = table.rows[~table.pick(known)].tolist()
-    if not lacking:
+    lacking = table.rows[~table.pick(known)]
+    if not len(lacking):
         return _result(rest, values, weights, ())
-    note = f"{len(lacking):,} row(s) with no target were left out: {table.place(*lacking[:10], total=len(lacking))}"
+    note = f"{len(lacking):,} row(s) with no target were left out: {table.places(lacking)}"
+    if not numeric and table.dialect.missing is None and values.dtype == object:
+        cells, codes = column.distinct
+        if words := [shown(text) for code in np.unique(codes[lacking]) if (text := level_text(cells[code]))]:
+            note += f'; if {listed(words)} is a label, set missing=[""]'
     return _result(rest.take(table.pick(known)), values, weights, (note,), len(lacking))
+
+
+def refuse_sentinels(found: Labelled) -> None:
+    """A mark for no value among a target's amounts would be learnt, and measured, as if it were one."""
+    if found.y is None or found.y.dtype.kind not in "iuf" or only_blanks(found.table.dialect.missing):
+        return
+    if not (far := find_outliers(found.y.astype(np.float64))):
+        return
+    reach = _WILD_TARGET * (far.high - far.low)
+    for value in [*far.sentinels, *(wild for wild in far.wild if not far.low - reach < wild < far.high + reach)][:1]:
+        places, text = found.table.places(found.table.rows[found.y == value]), level_text(value)
+        raise InputError(
+            f"{places}: the target is {text}, elsewhere {far.low:g} to {far.high:g}: if that means no value, "
+            f'set missing={text}; if it is real, set missing=[""]'
+        )
 
 
 def _result(table: Table, y: Any, weight: Floats | None, notes: tuple[str, ...], unlabelled: int = 0) -> Labelled:
@@ -132,8 +142,18 @@ def _given(values: Any, table: Table, what: str) -> Column:
     return column
 
 
-def _weights(column: Column, decimal: str | None) -> Floats:
-    values = column.numbers(file_notation(column, decimal))
+def _numeric(column: Column, table: Table, insist: bool) -> Field | None:
+    return numeric_field(column, Field(missing=table.dialect.missing), file_decimal(table), insist)
+
+
+def _amounts(column: Column, table: Table) -> Floats:
+    field = _numeric(column, table, insist=True)
+    assert field is not None
+    return field.numbers(column)
+
+
+def _weights(column: Column, table: Table) -> Floats:
+    values = _amounts(column, table)
     bad = np.flatnonzero(~(values >= 0))
     if len(bad):
         cells, codes = column.distinct
@@ -145,11 +165,16 @@ def _labels(
     column: Column, table: Table, text: bool, classes: Iterable[Any] | None, categorical: bool
 ) -> tuple[NDArray[Any], Bools]:
     """Each row's label, and whether it has one."""
-    if classes is None and column.is_array and column.cells.dtype != np.uint64:
-        values = column.cells.astype(np.int64) if column.cells.dtype.kind in "iu" else column.numbers(POINT)
+    kind, field = str(column.cells.type), Field(missing=table.dialect.missing)
+    if classes is None and not text and kind == "double":
+        values = field.numbers(column)
         return values, values == values
     cells, codes = column.distinct
-    labels = _from_text(column, table, classes is None, categorical) if text else column.each(_exact)
+    if text:
+        labels = _from_text(column, table, classes is None, categorical)
+    else:
+        stated = field.no_level if field.missing else ()
+        labels = column.each(lambda cell: None if level_text(cell) in stated else _exact(cell))
     labels = _without_slips(labels, codes) if classes is None else _as_classes(cells, labels, classes)
     present = [label for label in labels if label is not None]
     types = set(map(type, present))
@@ -191,24 +216,26 @@ def _exact(cell: object) -> object:
     if isinstance(cell, str):
         return storable(cell) if trim(cell) else None
     if isinstance(cell, (float, Decimal)):
-        return None if math.isnan(value := POINT.number(cell)) else value
+        return None if math.isnan(value := Field().number(cell)) else value
     return cell if isinstance(cell, int) else level_text(cell) or None
 
 
 def _from_text(column: Column, table: Table, strict: bool, categorical: bool) -> list[Any]:
     """The labels of a text file: whole numbers, numbers, or true and false if all are written so, and else text."""
-    texts = [trim(cell) for cell in column.distinct[0]]
-    present = [text for text in texts if text not in NO_NUMBER]
+    texts = column.each(lambda cell: trim(cell) if isinstance(cell, str) else level_text(cell))
+    field = Field(missing=table.dialect.missing)
+    blank = {text for text in texts if text in field.no_number or level_text(text) in field.no_level}
+    present = [text for text in texts if text not in blank]
     if present and all(map(_WHOLE.fullmatch, present)) and max(map(len, present)) < 19:
-        return [None if text in NO_NUMBER else int(text) for text in texts]
+        return [None if text in blank else int(text) for text in texts]
     if present and all(text.lower() in ("true", "false") for text in present):
-        return [None if text in NO_NUMBER else text.lower() == "true" for text in texts]
+        return [None if text in blank else text.lower() == "true" for text in texts]
     codes = any(map(_PADDED.fullmatch, present)) or all(map(_WHOLE.fullmatch, present))
     try:
-        notation = None if codes else notation_of(column, table.decimal)
+        notation = None if codes else _numeric(column, table, insist=False)
     except BadRow:
         if strict and len(present) > _MOST_CODES:
-            file_notation(column, table.decimal)
+            raise
         notation = None
     if notation is not None and (not notation.unit or len(present) > _MOST_CODES):
         numbers = [None if math.isnan(value) else value for value in column.each(notation.number)]
@@ -216,7 +243,7 @@ def _from_text(column: Column, table: Table, strict: bool, categorical: bool) ->
         fractions = {(text, value) for text, value in zip(texts, numbers, strict=True) if value and value % 1}
         if not categorical or len(fractions) == len({value for _, value in fractions}):
             return [value if value is None or not whole else int(value) for value in numbers]
-    nothing = missing_among(texts)
+    nothing = missing_among(texts) if field.missing is None else field.no_level
     return [None if text in nothing else text if text.isascii() else level_text(text) for text in texts]
 
 

@@ -1,50 +1,44 @@
 """Free text as features: tf-idf of its words, with a logarithmic count and unit length."""
 
 import math
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from svmcore.arrays import Floats, plain
-from svmcore.data.cells import MISSING, Ints
+from svmcore.arrays import Floats, Matrix, plain
+from svmcore.data.cells import Ints
 from svmcore.kernels.jit import compiled
+from svmcore.preprocessing.feature import OneColumn
+from svmcore.preprocessing.findings import State
+from svmcore.preprocessing.inputs import Inputs
+from svmcore.readers.objects import csr
+from svmcore.schema import Schema
+from svmcore.schema.words import words
 
-# Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]")
-_ASCII_WORDS = bytes(ord(letter.lower() if _WORD.match(letter) else " ") for letter in map(chr, range(256)))
 _MOST_WORDS = 100_000
 _FEW_TEXTS = 200
 
 
-def words(text: str) -> list[str]:
-    if text.isascii():
-        # Bytes translate several times faster than text.
-        return text.encode().translate(_ASCII_WORDS).decode().split()
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-
-
 @dataclass(frozen=True, eq=False)
-class Text:
+class Text(OneColumn):
     """Output i is (1 + log(count of `vocabulary[i]`)) * idf[i], divided by the norm of all the outputs."""
 
     kind: ClassVar[str] = "text"
     column: int
     vocabulary: tuple[str, ...]
     idf: Floats
+    marks: bool = True  # whether a combining mark belongs to its word
 
     @property
     def width(self) -> int:
         return len(self.vocabulary)
 
-    def is_sound(self) -> bool:
+    def is_sound(self, schema: Schema) -> bool:
         return self.idf.shape == (self.width,) and bool(((self.idf > 1e-9) & (self.idf < 1e9)).all())
 
     @cached_property
@@ -57,8 +51,7 @@ class Text:
         slots: list[int] = []
         ends = []
         for text in texts:
-            if text not in MISSING:
-                slots += map(slot_of, words(text), unknown)
+            slots += map(slot_of, words(text, self.marks), unknown)
             ends.append(len(slots))
         keys = _keyed(np.fromiter(slots, np.int64, len(slots)), np.array(ends, np.int64), stride, offset)
         keys.sort()
@@ -66,15 +59,30 @@ class Text:
         count = _weigh(keys, plain(self.idf), stride, offset, values)
         return keys[:count], values[:count]
 
-    def read(self, outputs: Any) -> object:
+    def transform(self, inputs: Inputs) -> Matrix:
+        texts, codes = inputs.levels(self.column)
+        used, codes = np.unique(codes, return_inverse=True)
+        texts = [texts[code] for code in used.tolist()]
+        inputs.flag(self.column, State.EMPTY, np.flatnonzero(np.array([not text for text in texts])[codes]))
+        return as_csr([self.entries(texts, self.width, 0)], len(texts), self.width)[codes]
+
+    def decode(self, outputs: Floats, schema: Schema) -> dict[int, object]:
         """The known words of the text, in alphabetical order."""
-        return " ".join(self.vocabulary[slot] for slot in np.flatnonzero(outputs)) or None
+        return {self.column: " ".join(self.vocabulary[slot] for slot in np.flatnonzero(outputs)) or None}
 
-    def example(self) -> object:
-        return "some text"
+    def example(self, schema: Schema) -> dict[int, object]:
+        return {self.column: "some text"}
 
-    def output_names(self) -> list[str]:
-        return list(self.vocabulary)
+    def output_names(self, schema: Schema) -> list[str]:
+        return [f"{schema.names[self.column]}={word}" for word in self.vocabulary]
+
+
+def as_csr(parts: list[tuple[Ints, Floats]], rows: int, width: int) -> Matrix:
+    """CSR from runs of entries, each a value under the key row * width + column."""
+    keys, values = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    return csr(values[order], keys % width, keys.searchsorted(np.arange(0, (rows + 1) * width, width)), (rows, width))
 
 
 @compiled
@@ -108,13 +116,13 @@ def _weigh(keys: Ints, idf: Floats, stride: int, offset: int, values: Floats) ->
     return count
 
 
-def fit_text(column: int, counts: Iterable[tuple[str, float]]) -> Text:
+def fit_text(column: int, counts: Mapping[str, float]) -> Text:
     """From each text and its number of rows. In all but a small corpus, a word of one row alone is dropped."""
     rows_with: defaultdict[str, float] = defaultdict(float)
     total = 0.0
-    for text, count in counts:
+    for text, count in counts.items():
         total += count
-        for word in set(words(text)) if text not in MISSING else ():
+        for word in set(words(text)):
             rows_with[word] += count
     least = 1.5 if total > _FEW_TEXTS else 0.0
     ranked = sorted(

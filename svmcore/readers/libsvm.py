@@ -7,18 +7,20 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from svmcore.arrays import Floats
+from svmcore.data import Column, Table
 from svmcore.data.cells import Ints, shown
-from svmcore.data.column import Column
-from svmcore.data.limits import Limits
-from svmcore.data.objects import NO_ROWS, csr
-from svmcore.data.table import Table
 from svmcore.errors import InputError
+from svmcore.readers.objects import csr
+from svmcore.readers.request import Request
+from svmcore.readers.streams import TextStream
 
 _LABEL = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
-_START = re.compile(rb"\s*(?:" + _LABEL + rb"\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:]+(?:\s+[^\s,;]+:|\s*$|\s*#)")
-_FIRST_WORD = re.compile(rb"\s*(?:" + _LABEL + rb"\s*$|[^\s,;]*\s*\S+:)")
+_START = re.compile(rb"\s*(?:" + _LABEL + rb"(?:,\d+)*\s+)?(?:qid:\d+\s+)?\d+:[^\s,;:]+(?:\s+[^\s,;]+:|\s*$|\s*#)")
+_FIRST_WORD = re.compile(rb"\s*(?:" + _LABEL + rb"\s*$|(?:\d+(?:,\d+)+\s|[^\s,;]*)\s*\S+:)")
 _LABEL_ONLY = re.compile(rb"\s*" + _LABEL + rb"\s*")
 _IGNORED = re.compile(rb"#[^\n]*|\bqid:\d+")
 _PAIR = re.compile(r"\d{1,18}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -33,17 +35,26 @@ def is_libsvm(data: bytes, expected: bool) -> bool:
     return any(map(_START.match, lines)) or (expected and all(map(_LABEL_ONLY.fullmatch, lines)))
 
 
-def read_libsvm(data: bytes, index_base: int | None, limits: Limits) -> Table:
-    """Indices count from `index_base`; without one, from 0 if the file has an index 0 and otherwise from 1."""
+def read_libsvm(text: TextStream, request: Request) -> Iterator[Table]:
+    """Indices count as the model's do; failing that, from 0 if the first batch has an index 0 and otherwise from 1."""
+    line, base = 1, request.expected.index_base
+    while block := text.take():
+        if (table := libsvm_table(block, line, base, request)) is not None:
+            base = table.dialect.index_base
+            yield table
+        line += block.count(b"\n")
+
+
+def libsvm_table(data: bytes, line: int, index_base: int | None, request: Request) -> Table | None:
     labels: list[str] = []
-    parts = []
-    for first_line, block in _blocks(data):
+    parts, limits = [], request.limits
+    for first_line, block in _blocks(data, line):
         own_labels, *arrays = _parse(block, first_line)
         labels += own_labels
         limits.check_shape(len(labels), 0)
         parts.append(arrays)
     if not labels:
-        raise InputError(NO_ROWS)
+        return None
     lines, counts, indices, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     del parts
     ends = np.concatenate([[0], np.cumsum(counts)])
@@ -67,15 +78,14 @@ def read_libsvm(data: bytes, index_base: int | None, limits: Limits) -> Table:
         if len(repeated):
             index = matrix.indices[repeated[0]] + base
             raise InputError(f"line {line_at(repeated[0])} has index {index} twice: give each index once")
-    table = Table(matrix=matrix, line_of=lambda row: int(lines[row]))
-    table.labels = Column(labels) if any(labels) else None
-    table.index_base, table.is_text = base, True
+    table = Table(matrix=matrix, dialect=request.dialect.found(format="libsvm", index_base=base), lines=lines)
+    table.labels = Column.of(labels) if any(labels) else None
     return table
 
 
-def _blocks(data: bytes) -> Iterator[tuple[int, bytes]]:
+def _blocks(data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines, each with the number of its first, so that the split words never fill the memory."""
-    start, line = 0, 1
+    start = 0
     while start < len(data):
         end = data.find(b"\n", start + _BLOCK_BYTES) + 1 or len(data)
         block = data[start:end]
@@ -85,13 +95,15 @@ def _blocks(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _parse(block: bytes, first_line: int) -> tuple[list[str], Ints, Ints, Ints, Floats]:
     """For each row its label, line and number of pairs; then all the indices and values."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     labels, lines, bodies = [], [], []
     for line, text in enumerate(block.decode().split("\n"), first_line):
         if words := text.split(None, 1):
             unlabelled = ":" in words[0]
+            if "," in words[0] and not unlabelled:
+                raise InputError(
+                    f"line {line} has several labels, {shown(words[0])}: a model learns one label a row, "
+                    "so train one model for each label"
+                )
             labels.append("" if unlabelled else words[0])
             bodies.append(text.strip() if unlabelled else words[1].rstrip() if len(words) == 2 else None)
             lines.append(line)

@@ -1,0 +1,110 @@
+"""A sparse matrix as a feature. Its zeros stay zeros."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from svmcore.arrays import Floats, Matrix
+from svmcore.data.cells import Ints
+from svmcore.errors import InputError
+from svmcore.preprocessing.findings import State
+from svmcore.preprocessing.inputs import Inputs
+from svmcore.preprocessing.numeric import moments
+from svmcore.readers.objects import csr
+from svmcore.schema import Schema
+
+_NARROW = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """All `size` inputs as they are, except that those in `scaled` are divided by `scale`.
+
+    With `spill`, one more output holds the norm of a LIBSVM line's values past the last input. Against vectors that
+    are zero there, every kernel of dot products or Euclidean distances then counts those values as LIBSVM does.
+    """
+
+    kind: ClassVar[str] = "sparse"
+    size: int
+    scaled: Ints
+    scale: Floats
+    spill: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.size + self.spill
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return range(self.size)
+
+    def is_sound(self, schema: Schema) -> bool:
+        inside = bool(((self.scaled >= 0) & (self.scaled < self.size)).all() and (np.diff(self.scaled) > 0).all())
+        return inside and self.size == schema.width and self.scaled.shape == self.scale.shape and bool(self.scale.all())
+
+    def divisors(self, indices: Ints) -> Floats:
+        if not len(self.scaled):
+            return np.ones(len(indices))
+        found = np.minimum(np.searchsorted(self.scaled, indices), len(self.scaled) - 1)
+        return np.where(self.scaled[found] == indices, self.scale[found], 1.0)
+
+    @np.errstate(over="ignore")
+    def transform(self, inputs: Inputs) -> Matrix:
+        matrix = inputs.sparse_matrix() if inputs.table.sparse and inputs.is_in_order else self._from_dense(inputs)
+        if matrix.shape[1] > self.size:
+            rest, matrix = matrix[:, self.size :], matrix[:, : self.size]
+            if self.spill:
+                matrix = sparse.hstack([matrix, sparse.csr_matrix(np.sqrt(rest.multiply(rest).sum(axis=1)))], "csr")
+        elif not len(self.scaled) and not self.spill:
+            return matrix
+        values = matrix.data / self.divisors(matrix.indices)
+        if not np.isfinite(values).all():
+            row = matrix.indptr.searchsorted(np.isinf(values).argmax(), side="right") - 1
+            raise InputError(f"{inputs.places([row])}: a value is too large to be scaled: correct it")
+        return csr(values, matrix.indices, matrix.indptr, (matrix.shape[0], self.width))
+
+    def _from_dense(self, inputs: Inputs) -> Any:
+        values = inputs.numbers(range(self.size))
+        for column in np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist():
+            for row in np.flatnonzero(np.isinf(values[:, column]))[:1].tolist():
+                raise inputs.refuse(column, row, "a finite number", values[row, column])
+            inputs.flag(column, State.EMPTY, np.flatnonzero(np.isnan(values[:, column])))
+        return sparse.csr_matrix(np.nan_to_num(values) if inputs.flags else values, dtype=np.float64)
+
+    def decode(self, outputs: Any, schema: Schema) -> dict[int, object]:
+        row = sparse.csr_matrix(outputs)[:, : self.size]
+        return dict(zip(row.indices.tolist(), (row.data * self.divisors(row.indices)).tolist(), strict=True))
+
+    def example(self, schema: Schema) -> dict[int, object]:
+        return {0: 1.0}
+
+    def output_names(self, schema: Schema) -> list[str]:
+        return [*schema.names, *["(other)"] * self.spill]
+
+
+def fit_sparse(matrix: Any, weight: Floats | None, scale: bool) -> Sparse:
+    """Bring measurements in large units to the size of the rest, and leave word counts and tf-idf alone.
+
+    A column that is mostly filled is divided by its standard deviation, and a rare one by its largest value, since
+    its deviation is tiny and would blow it up.
+    """
+    rows, size = matrix.shape
+    values = matrix.data
+    wide = size > _NARROW
+    # In a wide matrix only what no weighting of words produces is taken for a measurement.
+    large = 100.0 if wide else 1.0
+    largest = float(np.abs(values).max(initial=0.0))
+    if not scale or largest <= large or ((wide or largest <= 100) and values.min() >= 0 and not (values % 1).any()):
+        return Sparse(size, np.empty(0, np.int64), np.empty(0))
+    columns = np.unique(matrix.indices[np.abs(values) > large]).astype(np.int64)
+    weight = np.ones(rows) if weight is None else weight
+    part = matrix[:, columns].tocsc()
+    common = (part != 0).T @ weight >= weight.sum() / 2
+    divisors = abs(part).max(axis=0).toarray()[0]
+    if common.any():
+        deviation = moments(part[:, common].toarray(), weight)[1]
+        divisors[common] = np.where(deviation > 0, deviation, divisors[common])
+    return Sparse(size, columns[common], divisors[common]) if wide else Sparse(size, columns, divisors)
