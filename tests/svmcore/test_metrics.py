@@ -50,3 +50,19 @@ def test_always_answering_the_commonest_label_is_called_out():
 def test_giving_up_accuracy_to_find_a_rare_class_is_not_called_useless():
     truth = np.array([0] * 95 + [1] * 5)
     assert measure(Predictions(np.array([0] * 85 + [1] * 15)), truth, np.ones(100), ["ok", "fraud"]).warnings == []
+
+
+def test_the_standard_error_is_the_binomials_and_counts_a_cluster_once():
+    truth, predicted = np.arange(100) % 2, np.r_[np.arange(58) % 2, 1 - np.arange(42) % 2]
+    found = measure(Predictions(predicted), truth, np.ones(100), ["a", "b"])
+    assert found.standard_error == pytest.approx((0.58 * 0.42 / 99) ** 0.5)
+    assert "but for chance" in found.baseline_failure
+    many = Predictions(predicted.repeat(9)), truth.repeat(9), np.ones(900), ["a", "b"]
+    assert measure(*many).baseline_failure is None
+    assert measure(*many, clusters=np.arange(900) // 9).standard_error == pytest.approx(found.standard_error)
+
+
+def test_the_standard_error_of_r2_is_its_spread_over_samples():
+    predicted, noise = np.random.default_rng(0).normal(size=(2, 300, 400))
+    found = [measure(Predictions(p), p + e, np.ones(400), None) for p, e in zip(predicted, noise, strict=True)]
+    assert np.mean([one.standard_error for one in found]) == pytest.approx(np.std([one.r2 for one in found]), rel=0.1)
