@@ -17,16 +17,21 @@ MIN_ROWS = 3
 _FLOOR = 1e-7  # on a pair's probability, which keeps the coupling's matrix regular
 
 
-@compiled
 def fit_sigmoids(scores: Floats, codes: Indices, weights: Floats, classes: Indices) -> Floats:
     """A and B for each pair of `classes`, from each row's scores against the classes that are not its own."""
-    platt, sample = np.empty((len(classes), 2)), np.empty((len(codes), 3))
+    by_class = codes.argsort(kind="stable")
+    return _fit_sigmoids(scores, by_class, codes[by_class].searchsorted(np.arange(classes.max() + 2)), weights, classes)
+
+
+@compiled
+def _fit_sigmoids(scores: Floats, by_class: Indices, starts: Indices, weights: Floats, classes: Indices) -> Floats:
+    platt, sample = np.empty((len(classes), 2)), np.empty((len(weights), 3))
     for pair in range(len(classes)):
         first, second, count = classes[pair, 0], classes[pair, 1], 0
-        for row in range(len(codes)):
-            if codes[row] == first or codes[row] == second:
-                sample[count, 0] = scores[row, second - 1 if codes[row] == first else first]
-                sample[count, 1], sample[count, 2] = codes[row] == first, weights[row]
+        for own in (first, second):
+            for row in by_class[starts[own] : starts[own + 1]]:
+                sample[count, 0] = scores[row, second - 1 if own == first else first]
+                sample[count, 1], sample[count, 2] = own == first, weights[row]
                 count += 1
         platt[pair, 0], platt[pair, 1] = _fit_sigmoid(sample[:count])
     return platt

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -184,5 +185,6 @@ def linear_weights(dual_coef: Floats, n_support: Indices, vectors: Matrix) -> Ma
     if not is_dense(vectors) or not len(vectors):
         return coefficients @ vectors
     # Summed around one of the vectors, so that w comes out the same on every processor even far from the origin.
-    totals = [math.fsum(part) for part in np.split(coefficients.data, coefficients.indptr[1:-1])]
+    data = coefficients.data.tolist()
+    totals = [math.fsum(data[start:stop]) for start, stop in pairwise(coefficients.indptr.tolist())]
     return coefficients @ (vectors - vectors[0]) + np.outer(totals, vectors[0])

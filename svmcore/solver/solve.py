@@ -34,7 +34,7 @@ from svmcore.solver.problem import (
 
 _STALLS = 4  # audits in a row that may show no gain
 SAMPLE_STRIDE, _SAMPLE_TOL = 8, 0.05
-_ROUGH = 0.5  # a gap above which the sample's model is the better one
+ROUGH_GAP = 0.5  # a gap above which the sample's model is the better one
 _BOUNDED = 0.6  # the share of the sample's support vectors at a bound, from which far rows are shrunk away
 
 
@@ -104,7 +104,7 @@ def solve(
         descent.run(0.9 * tol, min(allowance, budget - steps), control.part(None, done, 0.8 + 0.2 * done))
         steps, done, allowance = steps + descent.steps, 0.8 + 0.2 * done, 2 * allowance
         stop = MAX_TIME if descent.timed_out else MAX_ITER if steps >= budget else None
-        if stop and fallback is not None and not descent.gap < _ROUGH:
+        if stop and fallback is not None and not descent.gap < ROUGH_GAP:
             a = fallback
         audit = auditor.audit(a, tol)
         gained = audit.gap < 0.9 * best_gap or audit.objective < best_objective - 1e-12 * abs(audit.objective)

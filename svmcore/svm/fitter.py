@@ -11,15 +11,18 @@ from svmcore.arrays import Floats, Indices, Matrix, canonical, totals
 from svmcore.control import Control
 from svmcore.params import CLASSIFIERS, Params, check_weights
 from svmcore.prediction import Machine, calibration
-from svmcore.prediction.multiclass import pairs_by_class, pairs_of
+from svmcore.prediction.multiclass import pairs_of
+from svmcore.prediction.own_pairs import own_pair_scores
 from svmcore.splitting import Splitter, splitter_of_copies
 from svmcore.svm.exact import ExactFitter
 from svmcore.svm.landmarks import LandmarkFitter, batches_of
 from svmcore.svm.refusals import check_classes
 from svmcore.svm.strategy import auto_landmarks
+from svmcore.svm.thinning import thin
 from svmcore.svm.unique import UniqueRows
 
 _CALIBRATION_TOL = 0.02  # a sigmoid reads scores to a few per cent, so its folds need no more
+_HURRIED_ROWS = 2000  # scored for the sigmoids when time has run out
 _CALIBRATION_ROWS = 1000  # of each class, which fix a sigmoid as closely
 
 
@@ -130,7 +133,11 @@ class Fitter:
             samples.append(self._sample(fitted, unique, out))
         if not samples:
             assert machine.certificate is not None
-            samples = [self._sample(machine, unique, folds[0][1])]
+            samples = [
+                self._sample(
+                    machine, unique, totals(*thin(unique.starts, folds[0][1], _HURRIED_ROWS), len(unique.first))
+                )
+            ]
             warning = "max_time ran out before calibration, so probabilities come from training scores and are too sure"
             certificate = replace(machine.certificate, stop_reason="max_time")
             machine = replace(machine, warnings=(*machine.warnings, warning), certificate=certificate)
@@ -140,14 +147,9 @@ class Fitter:
 
     def _sample(self, machine: Machine, unique: UniqueRows, shares: Floats) -> tuple[Floats, Indices, Floats]:
         """For the distinct rows that have a share: their scores in their own class's pairs, classes and shares."""
-        rows, own_pairs = shares.nonzero()[0], pairs_by_class(machine.n_classes)
-        scores, step = np.empty((len(rows), own_pairs.shape[1])), 1 + 2**22 // len(machine.intercept)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            found = machine.decision(self._X[unique.first[part]], "ovo")
-            found = -found[:, None] if found.ndim == 1 else found
-            scores[start : start + step] = np.take_along_axis(found, own_pairs[unique.codes[part]], axis=1)
-        return scores, unique.codes[rows], shares[rows]
+        rows = shares.nonzero()[0]
+        codes = unique.codes[rows]
+        return own_pair_scores(machine, self._X[unique.first[rows]], codes), codes, shares[rows]
 
 
 def _enough_folds(folds: list[tuple[Floats, Floats]], unique: UniqueRows) -> list[tuple[Floats, Floats]]:

@@ -4,6 +4,7 @@ Rows are sorted by class, and class c has the rows `starts[c]:starts[c + 1]`. A 
 a table with scikit-learn's layout, where a row has a line for each class but its own.
 """
 
+import contextlib
 import itertools
 import math
 from dataclasses import dataclass
@@ -14,17 +15,17 @@ from numpy.typing import NDArray
 
 from svmcore import threads
 from svmcore.arrays import Floats, Indices
-from svmcore.control import Control
+from svmcore.control import Control, OutOfTime
 from svmcore.kernels.matrices import in_tasks
 from svmcore.params import Params
-from svmcore.prediction.multiclass import pairs_of
 from svmcore.solver.cache import CachedGram
 from svmcore.solver.gram import Gram, TiledGram
-from svmcore.solver.problem import MAX_TIME, UNFINISHED
-from svmcore.solver.solve import solve
+from svmcore.solver.problem import MAX_TIME, OVERFLOW, UNFINISHED
+from svmcore.solver.solve import ROUGH_GAP, solve
 from svmcore.svm import strategy
 from svmcore.svm.formulations import FIGURES, Formulation, formulate, interpret
 from svmcore.svm.small_pairs import SMALL_PAIR, pair_rows, solve_small, warm_start
+from svmcore.svm.thinning import FEWEST_OF_A_CLASS, thin
 
 _ONE_MATRIX, _BAND = 2500, 400  # rows
 
@@ -46,13 +47,32 @@ class PairSolver:
     def __init__(self, gram: Gram, starts: Indices, targets: Floats) -> None:
         self.gram, self._starts, self._targets = gram, starts, targets
         groups = len(starts) - 1
-        self.classes = np.array(pairs_of(groups) or [(0, 0)])
+        self.classes = np.column_stack(np.triu_indices(groups, 1)) if groups > 2 else np.array([(0, groups - 1)])
         self.last: Floats = np.zeros((2, max(1, groups - 1), len(targets)))
         self._caches: dict[int, CachedGram] = {}
         self._whole: Floats | None = None
 
     def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> PairSolutions:
+        """Even a start and an audit can outlast max_time. They are then broken off, for the model of a sample."""
         solved = PairSolutions(np.zeros(self.last.shape), np.zeros(len(self.classes), FIGURES))
+        rows, fewest = int(np.count_nonzero(weights)), max(_ONE_MATRIX, FEWEST_OF_A_CLASS * len(self._starts))
+        if control.deadline == math.inf or rows <= fewest:
+            self._solve_all(params, weights, solved, keep, control)
+            return solved
+        sample = None
+        if rows > 4 * fewest and strategy.may_overrun(self.gram, rows, control):
+            sample = self._solve_sample(params, weights, rows // 4, control.part(None, 0, 0, control.remaining() / 2))
+        with contextlib.suppress(OutOfTime):
+            self._solve_all(params, weights, solved, keep, control.strict())
+        outcomes = solved.figures["outcome"]
+        # With sums to meet, the solver has no sample of its own to go back to.
+        rough = (outcomes == MAX_TIME) & (solved.figures["kkt_gap"] > ROUGH_GAP) & (params.type not in ("svc", "svr"))
+        if (lacking := (outcomes == UNFINISHED) | rough).any():
+            sample = sample or self._solve_sample(params, weights, _ONE_MATRIX // 2, control.part(None, 0, 0))
+            self._fall_back(solved, lacking, *sample)
+        return solved
+
+    def _solve_all(self, params: Params, weights: Floats, solved: PairSolutions, keep: bool, control: Control) -> None:
         if strategy.solves_small(params, self._mean_pair):
             self._solve_small(params, weights, solved, control)
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
@@ -62,7 +82,26 @@ class PairSolver:
             if not control.expired():
                 self._solve_large(params, weights, solved, MAX_TIME, keep, control)
         control.report(1.0)
-        return solved
+
+    def _solve_sample(
+        self, params: Params, weights: Floats, size: int, control: Control
+    ) -> tuple[Indices, PairSolutions]:
+        rows, shares = thin(self._starts, weights, size)
+        solver = PairSolver(self.gram.subset(rows), rows.searchsorted(self._starts), self._targets[rows])
+        return rows, solver.solve(params, shares * len(rows) / np.count_nonzero(weights), False, control)
+
+    def _fall_back(self, solved: PairSolutions, pairs: NDArray[np.bool_], rows: Indices, sample: PairSolutions) -> None:
+        """Give these pairs the sample's solutions, of which nothing has been measured on the other rows."""
+        (first, second), counts = self.classes[pairs].T, np.diff(self._starts)
+        places = np.zeros((solved.table.shape[1], len(counts)), np.bool_)
+        places[np.maximum(0, second - 1), first] = places[first, second] = True
+        places = places.repeat(counts, axis=1)
+        np.copyto(solved.table, 0, where=places)
+        solved.table[:, :, rows] += sample.table * places[:, rows]
+        figures = sample.figures[pairs]
+        figures["kkt_gap"], figures["primal"], figures["dual"] = math.inf, math.inf, -math.inf
+        figures["outcome"] = np.where(figures["outcome"] == OVERFLOW, OVERFLOW, MAX_TIME)
+        solved.figures[pairs] = figures
 
     @property
     def _mean_pair(self) -> float:
@@ -83,14 +122,15 @@ class PairSolver:
             return
         counts = np.diff(self._starts)
         bands = np.where(counts < 2 * SMALL_PAIR, self._starts[:-1] // _BAND, -1)
-        of_pair, of_row = bands[self.classes], bands.repeat(counts)
+        of_row, members = bands.repeat(counts), {band: (bands == band).nonzero()[0] for band in bands.tolist()}
         meetings = list(itertools.combinations_with_replacement(np.unique(bands[bands >= 0]).tolist(), 2))
         alone = control.part(None, 0, 0, n_jobs=1)
 
         def meet(turn: int) -> None:
             control.pulse()
             first, second = meetings[turn]
-            pairs = ((of_pair[:, 0] == first) & (of_pair[:, 1] == second)).nonzero()[0]
+            i, j = members[first][:, None], members[second]
+            pairs = (i * (2 * len(counts) - i - 1) // 2 + j - i - 1)[i < j] if len(counts) > 1 else j
             present, figures = (of_row == first) | (of_row == second), solved.figures[pairs]
             if len(pairs):
                 matrix = self.gram.block(present.nonzero()[0], np.float64, alone)

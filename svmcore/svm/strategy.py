@@ -1,4 +1,4 @@
-"""Every choice of how a fit is solved, each from properties of the problem and never from the clock."""
+"""Every choice of how a fit is solved. Unless max_time cuts a fit short, none depends on the clock."""
 
 import math
 from collections.abc import Callable
@@ -24,6 +24,7 @@ _SAMPLE_FROM = 10_000  # rows
 _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
 _ROWS_FOR_A_START = 1500
 _NEWTON_WIDTH = 400  # columns
+_SECONDS_A_COLUMN = 1e-10  # in one kernel value, on a slow core
 _STIFF = 1e4  # C |x|^2
 MAX_LANDMARKS = 8192  # a fit holds four matrices of this size squared
 _SLOW_NARROW, _SLOW_WIDE = 20_000**2, 100_000**2  # kernel values
@@ -85,6 +86,12 @@ def choose_gram(X: Matrix, params: Params) -> Gram:
 def solves_small(params: Params, mean_pair: float) -> bool:
     """Whether pairs of classes with this many rows on average go first to `small_pairs.py`."""
     return mean_pair <= SMALL_PAIR and not 0 <= params.max_iter < SMALL_STEPS
+
+
+def may_overrun(gram: Gram, rows: int, control: Control) -> bool:
+    """Whether a fit may well outlast max_time, so that a sample is best solved first. A fit that ends ignores it."""
+    values = rows * (100 if isinstance(gram, LinearGram) else rows)
+    return values * (gram.cost + 50) * _SECONDS_A_COLUMN > control.n_jobs * control.remaining()
 
 
 def parallel_pairs(gram: Gram, pairs: int, control: Control) -> int:

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
 
-from svmcore import SVC, FitWarning, warm_up
+from svmcore import SVC, FitWarning, NuSVC, OneClassSVM, warm_up
+from svmcore.prediction.multiclass import pairs_by_class
+from svmcore.prediction.own_pairs import own_pair_scores
 
 
 def noisy(rows, columns=8, classes=2):
@@ -107,3 +109,36 @@ print(model.converged_, model.score(X[::20], y[::20]), peak.split()[1])
         pytest.skip("peak memory is read from /proc")
     converged, accuracy, kilobytes = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert converged == "True" and float(accuracy) > 0.9 and int(kilobytes) < 2 * 2**20
+
+
+@pytest.mark.parametrize("model", [NuSVC(nu=0.7, max_time=0.3), OneClassSVM(nu=0.2, max_time=0.3)], ids=type)
+def test_a_start_that_would_outlast_max_time_gives_way_to_a_samples_model(model):
+    X, y = noisy(200_000)
+    with pytest.warns(FitWarning, match="not measured on every row"):
+        model.fit(X, y)
+    assert model.stop_reason_ == "max_time" and model.duality_gap_ == np.inf
+    assert len(model.support_) < 0.05 * len(y), "nu of all the rows were never taken up"
+    found = model.predict(X[:3000])
+    assert (found == y[:3000]).mean() > 0.7 if isinstance(model, NuSVC) else 0.15 < (found < 0).mean() < 0.25
+
+
+def test_hundreds_of_classes_with_no_time_all_get_a_model_and_probabilities():
+    X, y = make_blobs(6000, 6, centers=150, random_state=0)
+    with pytest.warns(FitWarning, match="max_time ran out"):
+        model = SVC(max_time=1e-9, gamma=0.05, probability=True).fit(X, y)
+    assert len(model.support_) < 1500 and (model.decision_function(X[:300]).argmax(axis=1) == y[:300]).mean() > 0.9
+    assert model.predict_proba(X[:20]).sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+def test_calibration_of_many_classes_reads_the_models_own_scores(kernel):
+    X, y = make_blobs(240, 3, centers=30, random_state=0)
+    X = X @ X.T if kernel == "precomputed" else X
+    machine = SVC(kernel=kernel).fit(X, y).machine_
+    expected = np.take_along_axis(machine.decision(X, "ovo"), pairs_by_class(30)[y], axis=1)
+    assert own_pair_scores(machine, X, y) == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_limit_that_is_not_reached_changes_nothing():
+    X, y = noisy(3000, classes=3)
+    assert np.array_equal(SVC(max_time=600).fit(X, y).dual_coef_, SVC().fit(X, y).dual_coef_)
