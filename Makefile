@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: run test lint bench up iris
+.PHONY: run test test-lowest lint bench up iris
 .DELETE_ON_ERROR:
 
 # The API, the console and a training worker. More flags: make run ARGS="--port 9000"
@@ -14,6 +14,14 @@ run: .venv/.has-run
 test: .venv/.has-test
 	$(BIN)/python -c "import svmcore; svmcore.warm_up()"
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The same tests with each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n 's/^    "\([a-z0-9-]*\)[^>]*>=\([^,"]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
+	.venv-lowest/bin/python -c "import svmcore; svmcore.warm_up()"
+	.venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
