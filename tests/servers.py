@@ -42,10 +42,10 @@ class Server:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.folder / f"server-{self.port}.log"
-        self.env = environment(**{"job_priority": "normal"} | settings) | (env or {})
+        self.env = environment(**settings) | (env or {})
         call = f"from svmserve.serving import serve; serve('127.0.0.1', {self.port}, {workers}, {trainer})"
         self.command = [sys.executable, "-P", "-c", call]
-        self.key = settings.get("admin_key")
+        self.key = settings.get("admin_key", "").partition(",")[0]
         self.process = self.http = None
 
     def start(self):

@@ -28,6 +28,10 @@ class Damaged(Conflict):
     """A stored file or record is missing, altered or of an unknown format."""
 
 
+class LaterFormat(Damaged):
+    """A later release wrote it, and can read it."""
+
+
 class Revoked(Conflict):
     """The job was cancelled before it could publish."""
 
@@ -36,6 +40,10 @@ class TooLarge(ServiceError):
     """A request or its answer is past a limit on size."""
 
     status = 413
+
+
+class OutOfMemory(TooLarge):
+    """A request's work passed its limit on memory."""
 
 
 class Unsupported(ServiceError):
@@ -67,7 +75,13 @@ class Busy(ServiceError):
 class Unavailable(ServiceError):
     """The database or the store cannot be reached."""
 
-    retry_after = 5
+    retry_after: int | None = 5
+
+
+class Misconfigured(Unavailable):
+    """The database or the store refuses for a reason that waiting will not mend."""
+
+    retry_after = None
 
 
 class StorageFull(ServiceError):

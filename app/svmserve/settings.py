@@ -1,5 +1,6 @@
 """Every setting, read from SVMSERVE_* environment variables."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -28,6 +29,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
     auth: Literal["on", "off"] = "on"
     root_path: str = ""
+    cors_origins: str = ""
     default_model: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -35,7 +37,9 @@ class Settings(BaseSettings):
     refresh_seconds: PositiveFloat | None = None
 
     max_body_bytes: ByteSize = ByteSize(32 * MIB)
-    max_pending_bytes: ByteSize = ByteSize(512 * MIB)
+    max_pending_bytes: ByteSize = ByteSize(256 * MIB)
+    request_memory_bytes: ByteSize | None = None
+    silence_seconds: PositiveFloat = 30
     max_upload_bytes: ByteSize = ByteSize(2 * GIB)
     max_unpacked_bytes: ByteSize = ByteSize(8 * GIB)
     max_rows: PositiveInt = 20_000_000
@@ -47,7 +51,7 @@ class Settings(BaseSettings):
     job_max_time: PositiveFloat = 3600
     job_grace_seconds: PositiveFloat = 120
     job_memory_bytes: ByteSize | None = None
-    job_priority: Literal["idle", "normal"] = "idle"
+    job_priority: Literal["idle", "normal"] = "normal"
     job_retention_days: PositiveFloat = 30
     worker_timeout: PositiveFloat = 15
 
@@ -69,7 +73,7 @@ class Settings(BaseSettings):
     @classmethod
     def _as_a_header_carries_it(cls, key: SecretStr | None) -> SecretStr | None:
         """A key read from a file often ends in a line break, which no client could send."""
-        if key and not (key := SecretStr(key.get_secret_value().strip())):
+        if key and not _listed((key := SecretStr(key.get_secret_value().strip())).get_secret_value()):
             raise ValueError("the key is only blanks: give a key, or unset it")
         return key
 
@@ -77,6 +81,31 @@ class Settings(BaseSettings):
     @classmethod
     def _one_leading_slash(cls, path: str) -> str:
         return f"/{path.strip('/')}".rstrip("/")
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _origins_as_browsers_send_them(cls, origins: str) -> str:
+        for origin in _listed(origins):
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\sA-Z]+", origin):
+                raise ValueError(f"{origin!r} is no origin: write it as https://app.example.com, with no path")
+        return origins
+
+    @property
+    def api_keys(self) -> list[str]:
+        return _listed(self.api_key.get_secret_value()) if self.api_key else []
+
+    @property
+    def admin_keys(self) -> list[str]:
+        return _listed(self.admin_key.get_secret_value()) if self.admin_key else []
+
+    @property
+    def origins(self) -> list[str]:
+        return _listed(self.cors_origins)
+
+    @property
+    def request_memory(self) -> int:
+        """Python's objects for JSON rows take up to about 30 times the room of their text."""
+        return self.request_memory_bytes or max(GIB, 48 * self.max_body_bytes)
 
     @property
     def trust_seconds(self) -> float:
@@ -99,3 +128,7 @@ class Settings(BaseSettings):
         return Limits(
             rows=self.max_rows, columns=self.max_columns, classes=self.max_classes, bytes=self.max_unpacked_bytes
         )
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

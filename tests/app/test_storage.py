@@ -41,7 +41,7 @@ def test_one_of_many_racing_writers_wins(store):
 def test_a_file_larger_than_one_part_comes_back_whole(store, tmp_path):
     source = tmp_path / "source"
     source.write_bytes(os.urandom(6 * 2**20))
-    store.create("big", source)
+    store.put("big", source)
     assert store.local_path("big", tmp_path).read_bytes() == source.read_bytes()
     store.delete("big")
     assert store.objects() == {}

@@ -49,17 +49,18 @@ def access_level(path: str) -> AccessLevel:
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._off = settings.auth == "off"
-        self._api_key, self._admin_key = (
-            key.get_secret_value().encode() if key else None for key in (settings.api_key, settings.admin_key)
-        )
+        self._api_keys = [key.encode() for key in settings.api_keys]
+        self._admin_keys = [key.encode() for key in settings.admin_keys]
+        # Only origins that are named: "*" must not hand a server with no key to every page on the web.
+        self._origins = frozenset(origin.encode() for origin in settings.origins if origin != "*")
 
     def check(self, call: Call) -> None:
         """Raise 401 or 403 unless this caller may use this path."""
         if self._off:
             return
-        if self._api_key or self._admin_key:
+        if self._api_keys or self._admin_keys:
             self._check_key(call)
-        elif (reason := _why_foreign(call)) and access_level(call.path) is not AccessLevel.OPEN:
+        elif (reason := _why_foreign(call, self._origins)) and access_level(call.path) is not AccessLevel.OPEN:
             raise HTTPException(
                 403,
                 f"with no key set, only programs on the server's own machine are served, and {reason}: "
@@ -77,9 +78,9 @@ class Access:
             key = _password(key)
         elif scheme != b"bearer":
             key = b""
-        if _is_key(key, self._admin_key):
+        if _is_key(key, self._admin_keys):
             return
-        if _is_key(key, self._api_key):
+        if _is_key(key, self._api_keys):
             if needed is AccessLevel.SCORING:
                 return
             if scheme == b"bearer":
@@ -94,8 +95,8 @@ class Access:
         )
 
 
-def _is_key(given: bytes, key: bytes | None) -> bool:
-    return bool(key) and hmac.compare_digest(given, key or b"")
+def _is_key(given: bytes, keys: list[bytes]) -> bool:
+    return any(hmac.compare_digest(given, key) for key in keys)
 
 
 def _password(credentials: bytes) -> bytes:
@@ -105,7 +106,7 @@ def _password(credentials: bytes) -> bytes:
         return b""
 
 
-def _why_foreign(call: Call) -> str | None:
+def _why_foreign(call: Call, origins: frozenset[bytes]) -> str | None:
     headers, peer = call.headers, call.scope.get("client")
     if not _FORWARDING.isdisjoint(headers):
         return "this request came through a proxy"
@@ -114,7 +115,7 @@ def _why_foreign(call: Call) -> str | None:
     host = headers.get(b"host", b"localhost")
     if not _names_this_machine(host):
         return "this request's Host is not localhost"
-    if b"origin" in headers and headers[b"origin"].partition(b"://")[2] != host:
+    if (origin := headers.get(b"origin")) is not None and origin.partition(b"://")[2] != host and origin not in origins:
         return "this request's Origin is another site's page"
     return None
 

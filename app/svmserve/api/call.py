@@ -1,21 +1,28 @@
-"""One request and its answer, cut down to what the routes use: a one-row prediction has no time for more."""
+"""One request, cut down to what the routes use: a one-row prediction has no time for more."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import Executor
-from typing import Annotated, Any, TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, Annotated, Any, Literal, TypeVar
 
 import msgspec
 from fastapi import Depends, Request
-from starlette.exceptions import HTTPException
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
 from svmserve.api.service import Service
-from svmserve.errors import Busy
-from svmserve.scoring.request import QUICK_BYTES
+from svmserve.errors import Busy, TooLarge, Unsupported
+from svmserve.scoring.effort import MODERATE_BYTES, QUICK_BYTES, Body, Effort, size_of, whole
+from svmserve.settings import MIB
+from svmserve.storage import disk_errors
+
+TEMPORARY = "the server's temporary folder"
 
 T = TypeVar("T")
+Limit = Literal["BODY", "UPLOAD"]
 
 
 class Call(msgspec.Struct):
@@ -32,60 +39,107 @@ class Call(msgspec.Struct):
     rows: int | None = None
     held: int = 0
     """The bytes of the body that are in memory. They count against the server's limit until `release`."""
+    files: tuple[IO[bytes], ...] = ()
 
     @property
     def media_type(self) -> bytes:
         return self.headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
 
-    def check_body(self) -> None:
-        """Refuse, on its headers alone, a body that is not to be held in memory."""
-        self._check_headers(self.service.settings.max_body_bytes, "BODY")
+    def check_headers(self, limit: Limit) -> int:
+        """Refuse a body on its headers alone. Returns the most bytes that it may have."""
+        settings = self.service.settings
+        most = settings.max_body_bytes if limit == "BODY" else settings.max_upload_bytes
+        if int(self.headers.get(b"content-length", 0)) > most:
+            raise _too_large(most, limit)
+        if self.headers.get(b"content-encoding", b"identity") != b"identity":
+            raise Unsupported("the body has a Content-Encoding: send it as it is (a gzip file needs no header)")
+        return most
 
-    async def body(self) -> bytes:
-        """The whole body, in memory."""
-        self.check_body()
-        chunks, more = [], True
+    async def chunks(self, limit: Limit) -> AsyncGenerator[bytes, None]:
+        most, size, more = self.check_headers(limit), 0, True
         while more:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            self._hold(len(chunks[-1]))
-            more = message.get("more_body", False)
-        return b"".join(chunks)
-
-    async def upload(self) -> AsyncGenerator[bytes, None]:
-        """A body that is bound for the disk, piece by piece."""
-        limit = self.service.settings.max_upload_bytes
-        self._check_headers(limit, "UPLOAD")
-        size = 0
-        async for chunk in Request(self.scope, self.receive).stream():
-            size += len(chunk)
-            if size > limit:
-                raise _too_large(limit, "UPLOAD")
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            if (size := size + len(chunk)) > most:
+                raise _too_large(most, limit)
             yield chunk
 
-    async def in_thread(self, pool: Executor | None, work: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
-        finally:
-            self.service.tidy_when_idle()
+    async def body(self, limit: Limit = "BODY") -> Body:
+        """The whole body: in memory if it is of moderate size, or else in a temporary file."""
+        chunks, size, file = [], 0, None
+        large = int(self.headers.get(b"content-length", 0)) > MODERATE_BYTES
+        async for chunk in self.chunks(limit):
+            chunks.append(chunk)
+            size += len(chunk)
+            if not (large := large or size > MODERATE_BYTES):
+                self._hold(len(chunk))
+            elif size >= MIB:
+                file = await self._spool(file, chunks)
+                chunks, size = [], 0
+        return Path((await self._spool(file, chunks)).name) if large else b"".join(chunks)
 
-    async def disconnected(self) -> None:
-        """Return when the client has gone. It drops whatever of the body is still unread."""
+    async def short_body(self) -> bytes:
+        """A body of a few fields, which the event loop decodes."""
+        if size_of(body := await self.body()) > QUICK_BYTES:
+            raise TooLarge(f"the body is over this route's limit of {QUICK_BYTES:,} bytes: send only its fields")
+        return whole(body)
+
+    def temporary_file(self) -> IO[bytes]:
+        """An empty file with a name, which is removed at `release`."""
+        with disk_errors(TEMPORARY):
+            file = NamedTemporaryFile(prefix="svmserve-")  # noqa: SIM115
+        self.files += (file,)
+        return file
+
+    async def run(self, effort: Effort, body: Body, function: Callable[..., T], *arguments: Any) -> T:
+        """Do the work on `body` away from the event loop, for as long as its caller stays."""
+        service = self.service
+        lane = service.small if size_of(body) <= QUICK_BYTES else service.large
+        try:
+            if effort is Effort.HEAVY:
+                limit = service.settings.request_memory
+                return await self.unless_gone(lane.subprocesses.run(limit, function, *arguments))
+            return await self.unless_gone(asyncio.wrap_future(lane.threads.submit(function, *arguments)))
+        finally:
+            service.tidy_when_idle()
+
+    async def unless_gone(self, work: Awaitable[T]) -> T:
+        """Cancel `work` if the client leaves first. Whatever of the body is still unread is dropped."""
+        working, leaving = asyncio.ensure_future(work), asyncio.create_task(self._gone())
+        leaving.add_done_callback(lambda _: working.cancel())
+        try:
+            return await working
+        except asyncio.CancelledError:
+            if leaving.done():
+                raise ClientDisconnect from None
+            raise
+        finally:
+            leaving.cancel()
+
+    async def release(self) -> None:
+        self._hold(-self.held)
+        files, self.files = self.files, ()
+        for file in files:
+            # Removing a large file takes tenths of a second.
+            await run_in_threadpool(_discard, file)
+
+    async def _gone(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":
             pass
 
-    def release(self) -> None:
-        self.service.pending_bytes -= self.held
-        self.held = 0
+    async def _spool(self, file: IO[bytes] | None, chunks: list[bytes]) -> IO[bytes]:
+        file = file or self.temporary_file()
+        with disk_errors(TEMPORARY):
+            await run_in_threadpool(_append, file, chunks)
+        self._hold(-self.held)
+        return file
 
     def _hold(self, size: int) -> None:
         service, settings = self.service, self.service.settings
         self.held += size
         service.pending_bytes += size
-        if self.held > settings.max_body_bytes:
-            raise _too_large(settings.max_body_bytes, "BODY")
         # A small body, or the only one, is never turned away.
         if QUICK_BYTES < self.held < service.pending_bytes > settings.max_pending_bytes:
             raise Busy(
@@ -93,18 +147,25 @@ class Call(msgspec.Struct):
                 "try again shortly, send fewer at once, or raise SVMSERVE_MAX_PENDING_BYTES"
             )
 
-    def _check_headers(self, limit: int, kind: str) -> None:
-        if int(self.headers.get(b"content-length", 0)) > limit:
-            raise _too_large(limit, kind)
-        if self.headers.get(b"content-encoding", b"identity") != b"identity":
-            raise HTTPException(415, "the body has a Content-Encoding: send it as it is (a gzip file needs no header)")
+
+def _append(file: IO[bytes], chunks: list[bytes]) -> None:
+    file.write(b"".join(chunks))
+    file.flush()
 
 
-def _too_large(limit: int, kind: str) -> HTTPException:
-    remedy = "send fewer rows at a time, upload training data as a file" if kind == "BODY" else "compress it with gzip"
-    return HTTPException(
-        413, f"the body is over the limit of {limit:,} bytes: {remedy}, or raise SVMSERVE_MAX_{kind}_BYTES"
+def _discard(file: IO[bytes]) -> None:
+    # Closing writes out the buffer, which fails again on a full disk.
+    with suppress(OSError):
+        file.close()
+
+
+def _too_large(most: int, limit: Limit) -> TooLarge:
+    remedy = (
+        "send fewer rows at a time, send a file (to score one, with Accept: application/x-ndjson)"
+        if limit == "BODY"
+        else "compress it with gzip"
     )
+    return TooLarge(f"the body is over the limit of {most:,} bytes: {remedy}, or raise SVMSERVE_MAX_{limit}_BYTES")
 
 
 async def current_call(request: Request) -> Call:

@@ -1,14 +1,19 @@
 """Scoring over HTTP: a route turns a call's address and headers into a `ScoringRequest`, and this answers it."""
 
+import asyncio
+import os
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from pathlib import Path
+from typing import IO, Any
 
 from fastapi import APIRouter, Response
+from starlette.responses import StreamingResponse
 
 from svmserve.api.call import Call
 from svmserve.registry import Loaded
-from svmserve.scoring import Answer, Effort, ScoringRequest
+from svmserve.scoring import Answer, Effort, ScoringRequest, answer, answer_to_file
+from svmserve.settings import MIB
 
 Parser = Callable[..., ScoringRequest]
 """Takes the call, then the path's parameters. It has no effect, and never waits."""
@@ -37,18 +42,24 @@ class ScoringRouter(APIRouter):
 
 
 async def respond(call: Call, request: ScoringRequest) -> Response:
-    body = await call.body()
+    body = await call.body("UPLOAD" if request.batched else "BODY")
     loaded = await load(call, request.model, request.version)
-    work = request.answer, loaded, body, call.service.scoring_limits
-    if request.effort(loaded.model, body) is Effort.QUICK:
-        return AnswerResponse(call, request.answer(*work[1:]))
-    return AnswerResponse(call, await call.in_thread(call.service.scorers, *work))
+    work = request, loaded, body, call.service.scoring_limits
+    effort = request.effort(loaded.model, body)
+    if effort is Effort.QUICK:
+        return AnswerResponse(call, answer(*work))
+    if effort is Effort.MODERATE:
+        return AnswerResponse(call, await call.run(effort, body, answer, *work))
+    file = call.temporary_file()
+    spooled = await call.run(effort, body, answer_to_file, Path(file.name), *work)
+    call.rows = spooled.rows
+    return SpooledResponse(file, spooled.media_type, *spooled.headers)
 
 
 async def load(call: Call, name: str | None, version: str) -> Loaded:
     """The model that answers this call, noted for the log and the metrics."""
     cache = call.service.cache
-    loaded = cache.peek(name, version) or await call.in_thread(None, cache.get, name, version)
+    loaded = cache.peek(name, version) or await asyncio.to_thread(cache.get, name, version)
     call.model, call.version = loaded.name, loaded.version
     return loaded
 
@@ -63,3 +74,12 @@ class AnswerResponse(Response):
         call.rows, self.body = answer.rows, answer.body
         length = b"%d" % len(answer.body)
         self.raw_headers = [(b"content-type", answer.media_type), (b"content-length", length), *answer.headers]
+
+
+class SpooledResponse(StreamingResponse):
+    """A 200 whose body is in a file."""
+
+    def __init__(self, file: IO[bytes], media_type: bytes = b"application/json", *headers: tuple[bytes, bytes]) -> None:
+        super().__init__(iter(partial(file.read, MIB), b""))
+        length = b"%d" % os.fstat(file.fileno()).st_size
+        self.raw_headers = [(b"content-type", media_type), (b"content-length", length), *headers]

@@ -13,37 +13,44 @@ from time import perf_counter_ns
 from typing import Any
 
 from fastapi import Request
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import empty_receive
 from starlette.responses import Response
-from starlette.routing import compile_path
+from starlette.routing import Match, compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from svmserve.api.access import Access
 from svmserve.api.call import Call, current_call
 from svmserve.api.direct import AnswerResponse, Parser, ScoringRouter, respond
 from svmserve.api.logs import Served, log_requests
-from svmserve.api.metrics import count_requests
 from svmserve.api.openapi import DocumentedApi
 from svmserve.api.problems import problem_response
 from svmserve.api.service import Service
-from svmserve.scoring import Effort
+from svmserve.scoring import Effort, answer
 
 # Requests are logged and counted in batches, at most this long after their answers.
 FLUSH_SECONDS = 0.02
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,100}")
+_METHODS = ("DELETE", "GET", "HEAD", "POST", "PUT")
+_EXPOSED = ("Location", "Retry-After", "X-Request-ID", "Content-Disposition", "Inference-Header-Content-Length")
 
 
 class Gateway(DocumentedApi):
     def __init__(self, service: Service, **options: Any) -> None:
         super().__init__(**options)
-        self.state.service = self._service = service
+        self.state.service = self.service = service
         self._access = Access(service.settings)
         self._prefix = service.settings.root_path
         self._fixed: dict[str, Parser] = {}
         self._templates: list[tuple[re.Pattern[str], str, Parser]] = []
         self._ids = map(f"{secrets.token_hex(5)}-{{:x}}".format, itertools.count())
         self._served: list[Served] = []
+        # Outside the access check: a browser's preflight carries no key, and a page must be able to read a 401.
+        self._cors = None
+        if origins := service.settings.origins:
+            self._cors = CORSMiddleware(self._serve, origins, ["*"], ["*"], expose_headers=_EXPOSED)
 
     def include_scoring(self, router: ScoringRouter) -> None:
         self.include_router(router)
@@ -60,6 +67,9 @@ class Gateway(DocumentedApi):
             return self._flush()
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
+        return await (self._cors or self._serve)(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = perf_counter_ns()
         call = self._call(scope, receive, dict(scope["headers"]))
         route, parser, arguments = self._direct_route(call)
@@ -71,26 +81,26 @@ class Gateway(DocumentedApi):
                 response = problem_response(error, call.path, call.id)
             status = await self._run(response or super().__call__, call, send)
         finally:
-            call.release()
+            await call.release()
         return self._record(call, scope["route"].path if "route" in scope else route, status, start)
 
     def answer_now(self, scope: Scope, headers: dict[bytes, bytes], body: bytes) -> Response | None:
         """The answer to a POST that has arrived whole. None, with nothing done, if it would mean waiting."""
-        start, service = perf_counter_ns(), self._service
+        start, service = perf_counter_ns(), self.service
         call = self._call(scope, empty_receive, headers)
         route, parser, arguments = self._direct_route(call)
-        if parser is None:
+        if parser is None or (self._cors and b"origin" in headers):
             return None
         try:
             self._access.check(call)
             request = parser(call, *arguments)
-            call.check_body()
+            call.check_headers("UPLOAD" if request.batched else "BODY")
             if (loaded := service.cache.peek(request.model, request.version)) is None:
                 return None
             call.model, call.version = loaded.name, loaded.version
             if request.effort(loaded.model, body) is not Effort.QUICK:
                 return None
-            response: Response = AnswerResponse(call, request.answer(loaded, body, service.scoring_limits))
+            response: Response = AnswerResponse(call, answer(request, loaded, body, service.scoring_limits))
         except Exception as error:
             response = problem_response(error, call.path, call.id)
         response.raw_headers.append((b"x-request-id", call.id.encode()))
@@ -101,7 +111,7 @@ class Gateway(DocumentedApi):
         given = headers.get(b"x-request-id")
         request_id = given.decode() if given and _REQUEST_ID.fullmatch(given) else next(self._ids)
         path = self._strip_prefix(scope) if self._prefix or scope.get("root_path") else scope["path"]
-        return Call(self._service, scope, receive, headers, path, request_id)
+        return Call(self.service, scope, receive, headers, path, request_id)
 
     def _strip_prefix(self, scope: Scope) -> str:
         """The route's own path, whether or not the proxy removed its prefix. FastAPI is shown the same one."""
@@ -156,11 +166,20 @@ class Gateway(DocumentedApi):
 
     def _flush(self) -> None:
         batch, self._served = self._served, []
-        count_requests(batch)
+        self.service.counts.add(batch)
         log_requests(batch)
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
     """FastAPI's handler for every exception."""
     call = await current_call(request)
+    if isinstance(error, HTTPException) and error.status_code == 405:
+        # Starlette names the methods of only the first route with this path.
+        error.headers = {"Allow": ", ".join(method for method in _METHODS if _takes(request, method))}
     return problem_response(error, call.path, call.id)
+
+
+def _takes(request: Request, method: str) -> bool:
+    scope = {name: request.scope.get(name, "") for name in ("type", "path", "headers")}
+    scope |= {"method": method, "root_path": request.scope.get("app_root_path", request.scope.get("root_path", ""))}
+    return any(route.matches(dict(scope))[0] is Match.FULL for route in request.app.routes)

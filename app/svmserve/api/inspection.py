@@ -1,23 +1,26 @@
 """What a model is made of, and how it does on new labelled rows."""
 
-from functools import partial
+from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from svmcore.dialect import ReadOptions
 from svmcore.model.support import SupportVectors
 from svmcore.report import Label, Metrics
-from svmcore.spec import ColumnKey, TrainSpec
+from svmcore.spec import ColumnKey
+from svmserve.api import intake
 from svmserve.api.call import CallDep
-from svmserve.api.direct import load
+from svmserve.api.direct import SpooledResponse, load
 from svmserve.api.openapi import form_body, json_body, takes
 from svmserve.api.query import ModelQuery, Offset, VersionQuery
 from svmserve.api.scoring import FromModel, Row
 from svmserve.api.uploads import FORM, labelled_data
-from svmserve.errors import Invalid
 from svmserve.records import LIVE
+from svmserve.registry import Loaded
+from svmserve.scoring.effort import MODERATE_VALUES, Effort, file_effort, json_effort
 from svmserve.scoring.parameters import VERSION
 
 PAGE = 1000
@@ -32,13 +35,12 @@ class SupportPage(SupportVectors, FromModel):
     pass
 
 
-class LabelledRows(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class LabelledRows(ReadOptions):
+    """Rows with their true values, and how to read them."""
 
     instances: list[Row] = Field(min_length=1)
     targets: list[Label | None] | None = Field(None, description="A value for each row, unless a column holds them.")
     target: ColumnKey | None = Field(None, description="The column of true values (default: the one trained on).")
-    header: bool | None = Field(None, description=TrainSpec.model_fields["header"].description)
 
 
 class VersionMetrics(BaseModel):
@@ -51,14 +53,21 @@ class Evaluation(BaseModel):
     results: list[VersionMetrics] = Field(description="In the order asked for.")
 
 
-@router.get("/support_vectors")
+def write_support_page(path: Path, loaded: Loaded, offset: int, count: int) -> None:
+    page = loaded.model.support_vectors(offset, count)
+    text = SupportPage.model_construct(model=loaded.name, version=loaded.version, **dict(page)).model_dump_json()
+    with path.open("r+b") as file:
+        file.write(text.encode())
+
+
+@router.get("/support_vectors", response_model=SupportPage)
 async def support_vectors(
     call: CallDep,
     model: ModelQuery = None,
     version: VersionQuery = LIVE,
     offset: Offset = 0,
     limit: Annotated[int | None, Query(ge=0, description=f"The page's size (default: up to {PAGE:,}).")] = None,
-) -> SupportPage:
+) -> Response:
     """A page of support vectors. All pages together are enough to rebuild /decision_function."""
     loaded = await load(call, model, version)
     vectors, total = loaded.model.machine.vectors, loaded.model.report.support_vectors
@@ -67,10 +76,11 @@ async def support_vectors(
     most = max(1, call.service.settings.max_outputs // numbers)
     if limit is not None and min(limit, total - offset) > most:
         raise HTTPException(413, f"limit={limit} is too large a page of this model: ask for at most {most} at a time")
-    page = await call.in_thread(
-        call.service.scorers, loaded.model.support_vectors, offset, min(PAGE, most) if limit is None else limit
-    )
-    return SupportPage.model_construct(model=loaded.name, version=loaded.version, **dict(page))
+    count = min(PAGE, most) if limit is None else limit
+    effort = Effort.MODERATE if min(count, total) * numbers <= MODERATE_VALUES else Effort.HEAVY
+    file = call.temporary_file()
+    await call.run(effort, b"", write_support_page, Path(file.name), loaded, offset, count)
+    return SpooledResponse(file)
 
 
 @router.post(
@@ -85,23 +95,10 @@ async def evaluate(
     """The metrics of a report's validation, for each version on the same labelled rows."""
     chosen = [await load(call, model, version[0])]
     chosen += [await load(call, chosen[0].name, other) for other in version[1:]]
-    results = []
-    async with labelled_data(call) as upload:
-        if unknown := upload.options.keys() - {"target", "header"}:
-            raise Invalid(
-                f'unknown option "{min(unknown):.80}": /evaluate takes target and header, and model in the query'
-            )
-        spec = TrainSpec.parse(upload.options)
-        for loaded in chosen:
-            evaluation = partial(
-                loaded.model.evaluate,
-                upload.source,
-                upload.targets,
-                target=spec.target,
-                header=spec.header,
-                name=upload.name,
-                limits=call.service.settings.limits(),
-            )
-            metrics = await call.in_thread(call.service.readers, evaluation)
-            results.append(VersionMetrics(version=loaded.version, metrics=metrics))
+    upload, limits, results = await labelled_data(call), call.service.settings.limits(), []
+    judge = json_effort if upload.name is None else file_effort
+    for loaded in chosen:
+        effort = judge(loaded.model, upload.content, 1 + loaded.model.machine.n_classes)
+        metrics = await call.run(effort, upload.content, intake.evaluate, loaded, upload, limits)
+        results.append(VersionMetrics(version=loaded.version, metrics=metrics))
     return Evaluation(model=chosen[0].name, results=results)

@@ -1,24 +1,24 @@
 """The registry over HTTP: models, versions, aliases and model files."""
 
-from typing import IO, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from svmcore.model import Model
-from svmcore.model.file import is_safetensors
 from svmcore.report import Report
+from svmserve.api import intake
 from svmserve.api.call import CallDep
 from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
 from svmserve.api.query import FORCE, PROMOTE, ModelPath, VersionPath, check_force
 from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
 from svmserve.api.uploads import FORM, sent_file
-from svmserve.errors import Damaged, Invalid, NotFound
+from svmserve.errors import Damaged, Invalid
 from svmserve.records import Event, Version
 from svmserve.registry import ModelState, check_name
 from svmserve.scoring import bodies
+from svmserve.scoring.effort import MODERATE_BYTES, size_of
 from svmserve.scoring.parameters import VERSION
 
 OCTETS = "application/octet-stream"
@@ -85,14 +85,11 @@ def _detail(state: ModelState) -> ModelDetail:
 def list_models(service: ServiceDep) -> ModelList:
     """Every model, with its versions and aliases."""
     models = []
-    for name in service.registry.names():
-        try:
-            state = service.registry.state(name)
+    for name, state in service.registry.states().items():
+        if isinstance(state, Damaged):
+            models.append(ModelSummary(name=name, error=str(state)))
+        else:
             models.append(ModelSummary(name=name, versions=list(state.versions.values()), aliases=state.aliases))
-        except Damaged as error:
-            models.append(ModelSummary(name=name, error=str(error)))
-        except NotFound:
-            continue  # deleted since the listing
     return ModelList(models=models)
 
 
@@ -137,16 +134,15 @@ async def upload_version(
     check_name(name)
     check_force(promote, force)
 
-    def publish(file: IO[bytes]) -> Uploaded:
-        # What does not even start as a model file is refused on its start alone.
-        head = file.read(16)
-        file.seek(0)
-        model = Model.from_bytes(file.read() if is_safetensors(head) else head)
-        made = call.service.registry.publish(name, model, promote=promote, force=force)
-        return Uploaded(model=name, version=made.version, live=made.live, warnings=list(made.warnings))
-
-    async with sent_file(call) as file:
-        uploaded = await call.in_thread(call.service.readers, publish, file)
+    content, settings = await sent_file(call), call.service.settings
+    if size_of(content) <= MODERATE_BYTES:
+        made = await run_in_threadpool(intake.publish, settings, name, content, promote, force)
+    else:
+        # A model is there several times over while it is checked and stored, and so is the live one.
+        limit = settings.request_memory + 8 * size_of(content)
+        work = intake.publish, settings, name, content, promote, force
+        made = await call.unless_gone(call.service.large.subprocesses.run(limit, *work))
+    uploaded = Uploaded(model=name, version=made.version, live=made.live, warnings=list(made.warnings))
     response.headers["Location"] = f"{call.scope.get('root_path', '')}/models/{name}/versions/{uploaded.version}"
     return uploaded
 
@@ -159,7 +155,7 @@ async def set_alias(
 ) -> ModelDetail:
     """Point an alias at a version. Once this answers, every replica serves it."""
     try:
-        target = AliasTarget.model_validate(bodies.fields(await call.body()))
+        target = AliasTarget.model_validate(bodies.fields(await call.short_body()))
     except ValidationError:
         raise Invalid(
             'the body holds only a version\'s number or alias, and perhaps force: send {"version": 3}'

@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
+from svmcore.dialect import ReadOptions
 from svmserve.api.access import AccessLevel, access_level
 from svmserve.api.problems import MEDIA_TYPE, InferenceError, ProblemDetails, speaks_v2
 
@@ -48,7 +49,8 @@ def in_query(model: type[BaseModel]) -> Json:
             given = [choice for choice in field["anyOf"] if choice.get("type") != "null"]
             field = given[0] if len(given) == 1 else {"anyOf": given}
         parameters.append(parameter | {"schema": field})
-    return {"parameters": parameters}
+    # The fields that a model inherits are the rarer ones, so they go last.
+    return {"parameters": sorted(parameters, key=lambda parameter: parameter["name"] in ReadOptions.model_fields)}
 
 
 def takes(content: Json) -> Json:

@@ -10,7 +10,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 
 from svmserve.api.gateway import FLUSH_SECONDS
-from svmserve.api.metrics import exposition, several_workers
 from svmserve.api.service import Service, ServiceDep
 from svmserve.errors import Unavailable
 
@@ -47,6 +46,7 @@ async def ready(service: ServiceDep) -> Readiness:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(service: ServiceDep) -> Response:
     """Requests, latency and rows by model and version, and the job queue, in Prometheus's text format."""
-    if several_workers():
+    if service.counts.shared:
         await asyncio.sleep(2 * FLUSH_SECONDS)  # until the others have counted what they answered before this scrape
-    return Response(await run_in_threadpool(exposition, service.jobs), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    text = await run_in_threadpool(service.counts.exposition, service.counts.snapshot(), service.jobs)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -5,18 +5,17 @@ a small POST is held until it is whole, and the gateway answers it on the spot i
 Every other request goes uvicorn's own way, into the same gateway.
 """
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
-from svmserve.api.gateway import Gateway
-from svmserve.scoring.request import QUICK_BYTES
+from svmserve.api.connections import GuardedProtocol
+from svmserve.scoring.effort import QUICK_BYTES
 
 
-class EagerProtocol(HttpToolsProtocol):
-    app: Gateway
+class EagerProtocol(GuardedProtocol):
     _held: list[bytes] | None = None
     _unsent = b""
 
-    def on_headers_complete(self) -> None:
+    def begin_request(self) -> None:
         self._fields = fields = dict(self.headers)
         parser = self.parser
         # An answer given earlier in this same read has started the idle timer, which must not cut this request off.
@@ -26,12 +25,12 @@ class EagerProtocol(HttpToolsProtocol):
             and 0 < int(fields.get(b"content-length", 0)) <= QUICK_BYTES
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
-            and not (self.expect_100_continue or b"upgrade" in fields or self.flow.write_paused)
+            and not (self.expect_100_continue or self.flow.write_paused)
             and (self.cycle is None or self.cycle.response_complete)
         ):
             self._held = []
         else:
-            super().on_headers_complete()
+            super().begin_request()
 
     def on_body(self, body: bytes) -> None:
         if self._held is None:
@@ -39,14 +38,14 @@ class EagerProtocol(HttpToolsProtocol):
         else:
             self._held.append(body)
 
-    def on_message_complete(self) -> None:
+    def end_request(self) -> None:
         if self._held is None or not self._answered(b"".join(self._held)):
             self._release()
-            super().on_message_complete()
+            super().end_request()
 
-    def send_400_response(self, msg: str) -> None:
+    def refuse(self, status: int, reason: str) -> None:
         self._send()
-        super().send_400_response(msg)
+        super().refuse(status, reason)
 
     def shutdown(self) -> None:
         self._send()
@@ -74,5 +73,5 @@ class EagerProtocol(HttpToolsProtocol):
     def _release(self) -> None:
         held, self._held = self._held, None
         if held is not None:
-            super().on_headers_complete()
+            super().begin_request()
             super().on_body(b"".join(held))

@@ -13,9 +13,10 @@ from svmserve.api.direct import ScoringRouter
 from svmserve.api.openapi import BINARY, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
 from svmserve.scoring.parameters import DecisionFunction, Parameters, Predict, PredictProba
+from svmserve.scoring.rows import LINES
 
-Cell = float | str | bool | None
-Row = list[Cell] | SparseRow | dict[str, Cell]
+Cell = float | str | bool | list[float] | None
+Row = list[Cell] | SparseRow | dict[str, Cell] | str
 
 router = ScoringRouter(tags=["Scoring"])
 
@@ -24,7 +25,8 @@ class Instances(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     instances: list[Row] = Field(
-        min_length=1, description="Rows: lists in the training columns' order, objects by column name, or sparse."
+        min_length=1,
+        description="Rows: lists in the training columns' order, objects by column name, sparse, or a lone text.",
     )
 
 
@@ -35,12 +37,15 @@ class FromModel(BaseModel):
 
 class _Scored(FromModel):
     warnings: list[str] = Field([], description="Imputed cells and unseen categories. Left out if there are none.")
+    kept: dict[str, list[Any]] = Field({}, description="The cells of each column asked for with keep.")
 
 
 class Predictions(_Scored):
     predictions: list[Label | None] = Field(
         description="Labels as they were trained, numbers, or -1 for an anomaly; null for a row with no value at all."
     )
+    scores: list[float | list[float] | None] = Field([], description="With scores=true: as from /decision_function.")
+    classes: list[Label] | None = Field(None, description="Given with scores, and beside a null prediction.")
 
 
 class Scores(_Scored):
@@ -61,29 +66,31 @@ def _documented(parameters: type[Parameters]) -> dict[str, Any]:
         "application/json": json_body(Instances, {"instances": [[5.1, 3.5, 1.4, 0.2], [6.7, 3.0, 5.2, 2.3]]}),
         "text/csv": {"schema": {"type": "string"}, "example": "5.1,3.5,1.4,0.2\n6.7,3.0,5.2,2.3\n"},
         "application/x-npy": BINARY,
+        "application/octet-stream": BINARY,
     }
-    return in_query(parameters) | takes(content)
+    lines = {"schema": {"type": "string", "description": "For a file of any size: one JSON answer a line, by batch."}}
+    return in_query(parameters) | takes(content) | {"responses": {"200": {"content": {LINES.decode(): lines}}}}
 
 
 @router.scores("/predict", response_model=Predictions, openapi_extra=_documented(Predict))
 def predict(call: CallDep) -> RowsRequest:
     """A label or a number for each row."""
-    return _request(Predict, call.scope["query_string"], call.media_type)
+    return _request(Predict, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @router.scores("/decision_function", response_model=Scores, openapi_extra=_documented(DecisionFunction))
 def decision_function(call: CallDep) -> RowsRequest:
     """The signed scores behind the predictions."""
-    return _request(DecisionFunction, call.scope["query_string"], call.media_type)
+    return _request(DecisionFunction, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @router.scores("/predict_proba", response_model=Probabilities, openapi_extra=_documented(PredictProba))
 def predict_proba(call: CallDep) -> RowsRequest:
     """Class probabilities, from a classifier trained with `probability`."""
-    return _request(PredictProba, call.scope["query_string"], call.media_type)
+    return _request(PredictProba, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @lru_cache(maxsize=256)
-def _request(parameters: type[Parameters], query: bytes, media_type: bytes) -> RowsRequest:
+def _request(parameters: type[Parameters], query: bytes, media_type: bytes, accept: bytes) -> RowsRequest:
     pairs = parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
-    return RowsRequest.of(parameters.from_query(pairs), media_type)
+    return RowsRequest.of(parameters.from_query(pairs), media_type, accept)

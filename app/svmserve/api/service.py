@@ -1,22 +1,26 @@
-"""What one server process holds: the registry, the loaded models, the job queue and the scoring threads."""
+"""What one server process holds: the registry, the loaded models, the job queue and the places for heavy work."""
 
 import asyncio
 import gc
 import logging
 import multiprocessing
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from svmcore import resources
 from svmserve.api import memory
+from svmserve.api.metrics import RequestCounts
+from svmserve.api.subprocesses import Subprocesses
+from svmserve.api.waiting import JobWatcher
 from svmserve.errors import ServiceError
 from svmserve.jobs import Jobs
 from svmserve.registry import ModelCache, Registry
@@ -30,6 +34,18 @@ WARM_RETRY_SECONDS = 1.0
 IDLE_SECONDS = 0.5
 # A compressed body to score may unpack to this many times the limit on bodies.
 UNPACKED_PER_BODY = 8
+# Each of them scores on every core, so more would only take memory.
+SUBPROCESSES = 2
+# The event loop needs the GIL several times for a request, and waits this long each time if a thread is busy.
+GIL_SECONDS = 0.0005
+
+
+class Lane:
+    """Where requests' work waits its turn. The pools' sizes bound the memory that decoded bodies take."""
+
+    def __init__(self, name: str) -> None:
+        self.threads = ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix=name)
+        self.subprocesses = Subprocesses(SUBPROCESSES)
 
 
 class Service:
@@ -41,19 +57,17 @@ class Service:
         self.cache = ModelCache(self.registry)
         self.jobs = Jobs(settings, self.registry)
         unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
-        self.scoring_limits = ScoringLimits(replace(settings.limits(), bytes=unpacked), settings.max_outputs)
+        limits = settings.limits()
+        self.scoring_limits = ScoringLimits(replace(limits, bytes=unpacked), limits, settings.max_outputs)
+        self.watcher = JobWatcher(self.jobs, lambda: self.stopping)
+        self.counts = RequestCounts()
+        # A request with a small body never waits its turn behind one with a large body.
+        self.small, self.large = Lane("small"), Lane("large")
         self.not_ready: str | None = "the live models are still loading"
         self.damaged: dict[str, str] = {}
         self.stopping = False
         self.pending_bytes = 0
         self._tidying: asyncio.TimerHandle | None = None
-        # An uploaded model or evaluation file waits on disk for one of these, which reads all of it into memory.
-        self.readers = ThreadPoolExecutor(2, thread_name_prefix="reading")
-
-    @cached_property
-    def scorers(self) -> ThreadPoolExecutor:
-        """For CPU-heavy work. The pool's size bounds the memory that decoded bodies take."""
-        return ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix="scoring")
 
     @asynccontextmanager
     async def running(self, _: object) -> AsyncIterator[None]:
@@ -66,11 +80,15 @@ class Service:
             if supervisor := multiprocessing.parent_process():
                 asyncio.get_running_loop().add_reader(supervisor.sentinel, _follow, supervisor.sentinel)
         memory.start_lean()
-        warming = asyncio.create_task(self._warm())
+        sys.setswitchinterval(GIL_SECONDS)
+        tasks = [asyncio.create_task(self._warm()), asyncio.create_task(self._end_idle_subprocesses())]
         try:
             yield
         finally:
-            warming.cancel()
+            for task in tasks:
+                task.cancel()
+            for lane in (self.small, self.large):
+                lane.subprocesses.end_idle(0)
             self.cache.close()
             self.jobs.close()
 
@@ -84,6 +102,12 @@ class Service:
     def _stop(self, handler: Callable[..., object], *arguments: object) -> None:
         self.stopping = True
         handler(*arguments)
+
+    async def _end_idle_subprocesses(self) -> None:
+        while True:
+            await asyncio.sleep(60)
+            for lane in (self.small, self.large):
+                await asyncio.to_thread(lane.subprocesses.end_idle)
 
     async def _warm(self) -> None:
         while self.not_ready:

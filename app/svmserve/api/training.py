@@ -1,34 +1,31 @@
 """/train and the jobs that it starts."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from time import monotonic
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from svmcore.data import Limits
-from svmcore.readers import read_head, read_table
 from svmcore.report import Label
-from svmcore.schema import check_columns
 from svmcore.spec import TrainSpec
+from svmserve.api import intake
 from svmserve.api.call import Call, CallDep
+from svmserve.api.intake import Upload
 from svmserve.api.openapi import example, form_body, json_body, takes
 from svmserve.api.query import FORCE, PROMOTE, Offset, check_force
 from svmserve.api.scoring import Row
-from svmserve.api.service import Service, ServiceDep
-from svmserve.api.uploads import FORM, TEMPORARY, Upload, labelled_data
-from svmserve.errors import Invalid, Unavailable
+from svmserve.api.service import ServiceDep
+from svmserve.api.uploads import FORM, labelled_data
+from svmserve.errors import Invalid, OutOfMemory
 from svmserve.records import Job, Status
 from svmserve.registry import check_name
-from svmserve.storage import disk_errors
+from svmserve.scoring.effort import MODERATE_BYTES, Effort, is_packed, size_of
 
 MAX_WAIT_SECONDS = 3600
+CHECK_SECONDS = 10
 
 _MODEL = "The name to publish the new version under."
 _EXAMPLE = {
@@ -80,20 +77,22 @@ async def train(
         check_name(model)
     if not idempotency_key:
         await run_in_threadpool(call.service.jobs.check_room)
-    async with labelled_data(call) as upload:
-        options = dict(upload.options)
-        name = _given_once("model", model, options, str)
-        if name is None:
-            raise Invalid("the model has no name: add ?model=NAME")
-        promote = bool(_given_once("promote", promote, options, bool))
-        force = bool(_given_once("force", force, options, bool))
-        check_force(promote, force)
-        job = await run_in_threadpool(_submit, call.service, name, upload, options, promote, force, idempotency_key)
+    upload = await labelled_data(call)
+    path, spec, in_body = await _checked(call, upload)
+    if (name := _given_once("model", model, in_body, str)) is None:
+        raise Invalid("the model has no name: add ?model=NAME")
+    promote = bool(_given_once("promote", promote, in_body, bool))
+    force = bool(_given_once("force", force, in_body, bool))
+    check_force(promote, force)
+    job = await run_in_threadpool(
+        call.service.jobs.submit,
+        name, path, spec, file_name=upload.name, promote=promote, force=force, idempotency_key=idempotency_key,
+    )  # fmt: skip
     # The data is stored, and the wait may be long.
     del upload
-    call.release()
-    call.service.tidy_when_idle()
-    job = await _outcome(call, job, wait)
+    await call.release()
+    if wait and not job.ended:
+        job = await call.unless_gone(call.service.watcher.wait(job.id, wait, job))
     response.status_code = 200 if job.ended else 202
     response.headers["Location"] = f"{call.scope.get('root_path', '')}/jobs/{job.id}"
     return job
@@ -115,7 +114,9 @@ def list_jobs(
 @router.get("/jobs/{id}")
 async def get_job(call: CallDep, id: str, wait: Wait = 0) -> Job:
     """A job's status and progress, then its report or its error."""
-    return await _outcome(call, await run_in_threadpool(call.service.jobs.get, id), wait)
+    if wait:
+        return await call.unless_gone(call.service.watcher.wait(id, wait))
+    return await run_in_threadpool(call.service.jobs.get, id)
 
 
 @router.post("/jobs/{id}/cancel")
@@ -137,50 +138,18 @@ def _given_once(name: str, in_query: Any, options: dict[str, Any], kind: type) -
     return value
 
 
-def _submit(
-    service: Service, name: str, upload: Upload, options: dict[str, Any], promote: bool, force: bool, key: str | None
-) -> Job:
-    check_name(name)
-    spec = TrainSpec.parse(options)
-    _check_data(upload, spec, service.settings.limits())
-    with ExitStack() as stack:
-        if not isinstance(path := upload.source, Path):
-            with disk_errors(TEMPORARY):
-                path = Path(stack.enter_context(NamedTemporaryFile(prefix="svmserve-")).name)
-                path.write_bytes(msgspec.json.encode({"instances": upload.source, "targets": upload.targets}))
-        return service.jobs.submit(
-            name, path, spec, file_name=upload.name, promote=promote, force=force, idempotency_key=key
-        )
-
-
-def _check_data(upload: Upload, spec: TrainSpec, limits: Limits) -> None:
-    """Refuse now what the job would fail on at its start. Of a file, only the first rows are read."""
-    from svmcore.training.dataset import gather
-
-    expect = () if spec.target is None else (spec.target,)
-    if isinstance(upload.source, Path):
-        if (table := read_head(upload.source, spec, name=upload.name, limits=limits, expect=expect)) is None:
-            return
-    else:
-        table = read_table(upload.source, spec, limits=limits)
-        gather(table, upload.targets, None, spec, limits)
-    needs_target = upload.targets is None and spec.type != "one_class"
-    check_columns(table, spec.target, spec.weight, needs_target, **spec.column_lists)
-    for column in (spec.group, spec.time):
-        if column is not None:
-            table.find(column)
-
-
-async def _outcome(call: Call, job: Job, wait: float) -> Job:
-    """The job once it has ended, or as it stands when `wait` is over, the client leaves or the server stops."""
-    start = monotonic()
-    left = asyncio.create_task(call.disconnected())
-    try:
-        while not (job.ended or call.service.stopping or left.done()) and (waited := monotonic() - start) < wait:
-            await asyncio.sleep(min(0.025 + waited / 50, 0.25, wait - waited))
-            job = await run_in_threadpool(call.service.jobs.get, job.id)
-    except Unavailable:
-        pass  # The job is stored all the same, and its client must learn its id.
-    finally:
-        left.cancel()
-    return job
+async def _checked(call: Call, upload: Upload) -> tuple[Path, TrainSpec, dict[str, Any]]:
+    """The job's data and options, once what it would fail on at its start has been refused."""
+    content, limits = upload.content, call.service.settings.limits()
+    if upload.name is None:
+        path = Path(call.temporary_file().name)
+        effort = Effort.MODERATE if size_of(content) <= MODERATE_BYTES else Effort.HEAVY
+        return path, *await call.run(effort, content, intake.store_rows, upload, path, limits)
+    assert isinstance(content, Path)
+    spec, in_body = intake.split_options(upload.options)
+    # The check only saves the caller a failed job. A head that is costly to reach is left to the job and its limits.
+    with suppress(OutOfMemory, TimeoutError):
+        async with asyncio.timeout(CHECK_SECONDS):
+            effort = Effort.HEAVY if is_packed(content) else Effort.MODERATE
+            await call.run(effort, content, intake.check_head, upload, spec, limits)
+    return content, spec, in_body

@@ -72,8 +72,8 @@ def place(url: str | None) -> Iterator["Backend"]:
     else:
         from svmserve.client import Client, ServerError
 
-        key = settings.admin_key or settings.api_key
-        with Client(url, key.get_secret_value() if key else None, timeout=None) as client:
+        key = next(iter(settings.admin_keys or settings.api_keys), None)
+        with Client(url, key, timeout=None) as client:
             try:
                 yield client
             except ServerError as error:

@@ -11,7 +11,8 @@ from typing import Any
 from dbos import DBOS
 
 from svmserve.errors import ServiceError, Unavailable
-from svmserve.jobs.database import PROGRESS, WORKFLOW, Database, database_errors
+from svmserve.jobs.connection import database_errors
+from svmserve.jobs.database import PROGRESS, WORKFLOW, Database
 from svmserve.jobs.job import JobRequest, Order, Outcome
 from svmserve.jobs.process import Crashed, FitProcess
 from svmserve.records import JobProgress

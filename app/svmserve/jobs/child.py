@@ -26,7 +26,8 @@ import msgspec
 
 from svmcore.errors import InputError
 from svmcore.spec import TrainSpec
-from svmserve.errors import Damaged, NotFound, Revoked, ServiceError, Unavailable
+from svmserve import processes
+from svmserve.errors import Damaged, Misconfigured, NotFound, Revoked, ServiceError, Unavailable
 from svmserve.jobs.job import JobRequest, Message, Order, Outcome
 from svmserve.logs import configure_logging
 from svmserve.records import JobProgress
@@ -122,7 +123,7 @@ class Fitting:
                 return action()
             except Unavailable as error:
                 logger.warning("%s", error)
-                self._report("waiting for storage", fraction)
+                self._report("waiting for storage" + f": {error}" * isinstance(error, Misconfigured), fraction)
                 time.sleep(pause := min(5.0, 2 * pause))
 
     def _report(self, stage: str, fraction: float) -> None:
@@ -159,8 +160,7 @@ def main(descriptor: int, scratch: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     connection = Connection(descriptor)
     settings = Settings(**json.loads(connection.recv_bytes()))
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    processes.be_first_out_of_memory()
     orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, orders, scratch), daemon=True).start()
     configure_logging(settings.log_level)

@@ -1,24 +1,20 @@
 """The job database, on SQLite or PostgreSQL: DBOS's workflows, workers' heartbeats, and the totals of old jobs."""
 
 import math
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
-from dbos import error as dbos_error
+from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 
-from svmserve.errors import StorageFull, Unavailable
+from svmserve.jobs.connection import database_errors, open_engine
 from svmserve.jobs.job import JobRequest, Outcome, QueueStats, Totals
 from svmserve.records import Job, JobProgress, Status
 from svmserve.registry.promotion import UNCONVERGED, held_back
 from svmserve.settings import Settings
-from svmserve.storage import disk_errors
 
 # Stored with every job. DBOS runs a job only under the names and the version it was queued with, so these never change.
 APPLICATION = "svmserve"
@@ -26,6 +22,7 @@ APPLICATION_VERSION = "1"
 QUEUE = "training"
 WORKFLOW = "train"
 
+POOL_SIZE = 5
 PROGRESS = "progress"
 STATES: dict[Status, list[str]] = {
     "queued": ["ENQUEUED"],
@@ -46,54 +43,34 @@ _WORKERS = sa.Table(
 _TOTALS = sa.Table("svmserve_totals", sa.MetaData(), sa.Column("totals", sa.Text, nullable=False))
 
 
-@contextmanager
-def database_errors() -> Iterator[None]:
-    """Turn a driver's error into one that is safe to show: the driver's own may quote the address or the query."""
-    try:
-        yield
-    except (sa.exc.SQLAlchemyError, sqlite3.Error, dbos_error.DBOSException) as error:
-        cause: Any = getattr(error, "orig", error)
-        if getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", None) == "53100":
-            raise StorageFull("no room on the disk for the job database: free some space") from error
-        raise Unavailable(
-            f"the job database cannot be used ({type(cause).__name__}): try again shortly, "
-            "or check SVMSERVE_DATABASE_URL"
-        ) from error
-
-
 class Database:
     """Creates or upgrades the tables when opened. No method waits for a database that is down."""
 
     def __init__(self, settings: Settings) -> None:
         self._timeout = settings.worker_timeout
-        url = sa.make_url(settings.database_url)
-        if path := settings.sqlite_path:
-            url = url.set(database=str(path))
-            # Heartbeats use the database's clock, so that the machines' clocks need not agree.
-            self._now = sa.literal_column("((julianday('now') - 2440587.5) * 86400)", sa.Double)
-        else:
-            defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
-            url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-            self._now = sa.literal_column("extract(epoch from clock_timestamp())", sa.Double)
-        self.url = url.render_as_string(hide_password=False)
-        self._engine = sa.create_engine(
-            url, pool_pre_ping=True, pool_size=2, connect_args={"timeout": 30} if path else {}
+        # Heartbeats use the database's clock, so that the machines' clocks need not agree.
+        now = (
+            "((julianday('now') - 2440587.5) * 86400)"
+            if settings.sqlite_path
+            else "extract(epoch from clock_timestamp())"
         )
-        with database_errors():
-            if path:
-                _create_sqlite(path)
-            self._create_tables()
-            DBOS.migrate(self.url)
+        self._now = sa.literal_column(now, sa.Double)
+        with database_errors(), ExitStack() as undo:
+            self.engine = open_engine(settings, POOL_SIZE)
+            undo.callback(self.engine.dispose)
             self._client = DBOSClient(
-                system_database_url=self.url,
+                system_database_engine=self.engine,
                 serializer=DBOSPortableJSONSerializer(),
                 application_name=APPLICATION,
                 retry_connection_errors=False,
             )
+            self._create_tables()
+            self._migrate()
+            undo.pop_all()
 
     def close(self) -> None:
         self._client.destroy()
-        self._engine.dispose()
+        self.engine.dispose()
 
     @database_errors()
     def enqueue(self, job_id: str, request: JobRequest) -> None:
@@ -114,6 +91,12 @@ class Database:
         return (self._job(rows[0]), _request(rows[0])) if rows else None
 
     @database_errors()
+    def find_many(self, job_ids: list[str]) -> dict[str, Job]:
+        """In the order of `job_ids`, without those that do not exist."""
+        rows = {row.workflow_id: row for row in self._client.list_workflows(workflow_ids=job_ids)} if job_ids else {}
+        return {job_id: self._job(rows[job_id]) for job_id in job_ids if job_id in rows}
+
+    @database_errors()
     def jobs(self, model: str | None, status: Status | None, offset: int, limit: int) -> list[Job]:
         """Newest first."""
         states = STATES[status] if status else None
@@ -122,8 +105,7 @@ class Database:
         # SQLite before 3.42 stamps whole seconds, and only an ascending query keeps ties in the order of submission.
         since = datetime.fromtimestamp((newest[-1].created_at or 0) // 1000, UTC).isoformat()
         page = [row.workflow_id for row in self._outlines(states, user=model, start_time=since)][::-1][offset:][:limit]
-        rows = {row.workflow_id: row for row in self._client.list_workflows(workflow_ids=page)} if page else {}
-        return [self._job(rows[job_id]) for job_id in page if job_id in rows]
+        return list(self.find_many(page).values())
 
     @database_errors()
     def open_queue(self) -> None:
@@ -162,7 +144,7 @@ class Database:
         totals = _with_jobs(stored, ended, cutoff)
         totals.until = max(totals.until, cutoff)
         swap = _TOTALS.update().where(_TOTALS.c.totals == stored).values(totals=totals.model_dump_json())
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             if not connection.execute(swap).rowcount:
                 return  # another worker is pruning
         old = [row.workflow_id for row in ended if _end(row) < cutoff]
@@ -172,26 +154,37 @@ class Database:
     @database_errors()
     def workers(self) -> dict[str, bool]:
         """Whether each known worker's heartbeat is recent."""
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             rows = connection.execute(sa.select(_WORKERS.c.id, self._now - _WORKERS.c.seen))
             return {worker: silence < self._timeout for worker, silence in rows}
 
     @database_errors()
     def beat(self, worker: str) -> None:
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             if not connection.execute(_WORKERS.update().where(_WORKERS.c.id == worker).values(seen=self._now)).rowcount:
                 connection.execute(_WORKERS.insert().values(id=worker, seen=self._now))
 
     @database_errors()
     def forget(self, worker: str) -> None:
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             connection.execute(_WORKERS.delete().where(_WORKERS.c.id == worker))
 
+    @contextmanager
+    def _alone(self) -> Iterator[sa.Connection]:
+        """A transaction in which no other process sets up the database. IF NOT EXISTS does not stop a collision."""
+        with self.engine.begin() as connection:
+            if self.engine.dialect.name == "postgresql":
+                # With no parameter, the statement leaves no snapshot behind for CREATE INDEX CONCURRENTLY to wait on.
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{_WORKERS.name}'))")
+            yield connection
+
+    def _migrate(self) -> None:
+        """DBOS.migrate would connect in its own way, and rely on a session's lock. Neither holds behind a pooler."""
+        with self._alone():
+            self._client._sys_db.run_migrations()
+
     def _create_tables(self) -> None:
-        with self._engine.begin() as connection:
-            if self._engine.dialect.name == "postgresql":
-                # IF NOT EXISTS does not stop two PostgreSQL sessions from colliding.
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(_WORKERS.name))))
+        with self._alone() as connection:
             for table in (_WORKERS, _TOTALS):
                 connection.execute(sa.schema.CreateTable(table, if_not_exists=True))
             first = sa.select(sa.literal(Totals().model_dump_json(), sa.Text)).where(~sa.select(_TOTALS).exists())
@@ -199,7 +192,7 @@ class Database:
 
     @database_errors()
     def _stored_totals(self) -> str:
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             return str(connection.scalar(sa.select(_TOTALS)))
 
     @database_errors()
@@ -235,21 +228,6 @@ def _unconverged(outcome: Outcome) -> list[str]:
     """The first release stored no warnings with an outcome, and held a version back for this reason alone."""
     stopped_short = outcome.report and not outcome.report.converged and not outcome.live
     return [held_back([UNCONVERGED])] if stopped_short else []
-
-
-def _create_sqlite(path: Path) -> None:
-    with disk_errors(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    # Changing the journal mode ignores the busy timeout, and a server and its worker start together.
-    for attempts_left in reversed(range(100)):
-        try:
-            with closing(sqlite3.connect(path, timeout=30)) as connection:
-                connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if not (attempts_left and error.sqlite_errorname.startswith("SQLITE_BUSY")):
-                raise
-            time.sleep(0.05)
 
 
 def _with_jobs(stored: str, rows: list[WorkflowStatus], before: float) -> Totals:

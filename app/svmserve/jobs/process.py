@@ -4,7 +4,6 @@ import math
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from svmcore.resources import memory_bytes
+from svmserve import processes
 from svmserve.jobs.job import Message, Order, Outcome
 from svmserve.records import JobProgress
 from svmserve.settings import MIB, Settings
@@ -52,7 +52,9 @@ class FitProcess:
                 env={**os.environ, "TMPDIR": self._scratch, "SVMCORE_MEMORY_BYTES": str(int(self._memory_limit))},
             )
         if settings.job_priority == "idle":
-            _give_way(self._process.pid)
+            processes.run_when_idle(self._process.pid)
+        else:
+            processes.run_in_background(self._process.pid)
         with suppress(OSError):
             self._connection.send_bytes(settings.for_child())
 
@@ -71,12 +73,12 @@ class FitProcess:
                 if self._connection.poll(0.05):
                     message = Message.model_validate_json(self._connection.recv_bytes())
                     if message.outcome:
-                        if self._resident() > KEEP_BELOW:
+                        if processes.resident(self._process.pid) > KEEP_BELOW:
                             self.kill()
                         return message.outcome
                     self.progress = message.progress or self.progress
                     give_up = deadline = min(deadline, time.monotonic() + seconds + self._settings.job_grace_seconds)
-                if self._resident() > self._memory_limit:
+                if processes.resident(self._process.pid) > self._memory_limit:
                     return self._stop(
                         f"the job needed more than its {self._memory_limit // MIB} MiB of memory: "
                         "use fewer rows or columns, or raise SVMSERVE_JOB_MEMORY_BYTES"
@@ -90,7 +92,7 @@ class FitProcess:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)
             self.kill()
-            raise Crashed(_cause(self._process.returncode)) from None
+            raise Crashed(f"the fitting process {processes.cause_of_death(self._process.returncode)}") from None
 
     def kill(self) -> None:
         """May be called from any thread, and more than once."""
@@ -103,36 +105,9 @@ class FitProcess:
         self.kill()
         return Outcome(error=why)
 
-    def _resident(self) -> int:
-        try:
-            return int(psutil.Process(self._process.pid).memory_info().rss)
-        except psutil.Error:
-            return 0
-
 
 def sweep_scratch() -> None:
     """Remove the temporary folders of workers that were killed together with their child."""
     for folder in Path(tempfile.gettempdir()).glob("svmserve-fit-*"):
         if (match := re.match(r"svmserve-fit-(\d{1,9})-", folder.name)) and not psutil.pid_exists(int(match[1])):
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _give_way(pid: int) -> None:
-    """Give it the lowest priority, at once: threads inherit it, and importing BLAS starts some."""
-    with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, 19)
-        # Outside a CPU cgroup, Linux shares time between sessions first, and only then looks at priorities.
-        # It takes one such change in 0.1 s from unprivileged users, and workers may start together.
-        for _ in range(20):
-            with suppress(BlockingIOError):
-                Path(f"/proc/{pid}/autogroup").write_text("19")
-                return
-            time.sleep(0.1)
-
-
-def _cause(status: int) -> str:
-    if status == -signal.SIGKILL:
-        return "the fitting process was killed, as the system does when memory runs out"
-    if status < 0:
-        return f"the fitting process died of signal {-status} ({signal.strsignal(-status)})"
-    return f"the fitting process exited with status {status}"

@@ -22,6 +22,7 @@ from svmserve.storage import open_store
 if TYPE_CHECKING:
     from svmserve.jobs.database import Database
 
+_ID = re.compile("[0-9a-f]{32}")
 NO_WORKER = "no training worker is alive: the job waits until `svmserve worker` runs"
 
 
@@ -86,6 +87,17 @@ class Jobs:
         self._warn_if_no_worker([job])
         return job
 
+    def get_many(self, job_ids: Iterable[str]) -> dict[str, Job]:
+        """Those of the jobs that exist, in one query."""
+        wanted = [job_id for job_id in job_ids if _ID.fullmatch(job_id)]
+        jobs = self._database().find_many(wanted) if wanted and not self._never_used() else {}
+        self._warn_if_no_worker(jobs.values())
+        return jobs
+
+    def unknown(self, job_id: str) -> NotFound:
+        days = self._settings.job_retention_days
+        return NotFound(f"there is no job {job_id!r:.80}: ended jobs are kept for {days:g} days")
+
     def list(
         self, model: str | None = None, status: Status | None = None, offset: int = 0, limit: int = 50
     ) -> list[Job]:
@@ -122,7 +134,7 @@ class Jobs:
 
     def _enqueue(self, job_id: str, request: JobRequest, data: Path) -> tuple[Job, JobRequest]:
         self.check_room()
-        self._uploads.create(request.upload, data)
+        self._uploads.put(request.upload, data)
         try:
             with self._admitting:
                 self.check_room()
@@ -137,11 +149,9 @@ class Jobs:
         return job, queued
 
     def _find(self, job_id: str) -> tuple[Job, JobRequest]:
-        if re.fullmatch("[0-9a-f]{32}", job_id) and not self._never_used() and (found := self._database().find(job_id)):
+        if _ID.fullmatch(job_id) and not self._never_used() and (found := self._database().find(job_id)):
             return found
-        raise NotFound(
-            f"there is no job {job_id!r:.80}: ended jobs are kept for {self._settings.job_retention_days:g} days"
-        )
+        raise self.unknown(job_id)
 
     def _warn_if_no_worker(self, jobs: Iterable[Job]) -> None:
         waiting = [job for job in jobs if not job.ended]

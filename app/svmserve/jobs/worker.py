@@ -14,10 +14,12 @@ from contextlib import suppress
 from typing import NoReturn
 
 from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import error as dbos_error
 
 from svmserve.errors import ServiceError
 from svmserve.jobs.attempts import Attempts, Interrupted, JobFailed
-from svmserve.jobs.database import APPLICATION, APPLICATION_VERSION, Database, database_errors
+from svmserve.jobs.connection import database_errors
+from svmserve.jobs.database import APPLICATION, APPLICATION_VERSION, Database
 from svmserve.jobs.process import FitProcess, sweep_scratch
 from svmserve.logs import configure_logging
 from svmserve.registry import Registry
@@ -96,8 +98,9 @@ class Worker:
                 "name": APPLICATION,
                 "application_version": APPLICATION_VERSION,
                 "executor_id": self._id,
-                "system_database_url": database.url,
-                "sys_db_pool_size": 5,
+                "system_database_engine": database.engine,
+                # A pooler in transaction mode drops a session's LISTEN, and no job waits on a notification.
+                "use_listen_notify": False,
                 "serializer": DBOSPortableJSONSerializer(),
                 "log_level": "WARNING",
             }
@@ -162,10 +165,12 @@ def sweep(settings: Settings, database: Database, older_than: float) -> None:
 
 
 def _adopt_dbos_log() -> None:
-    """Send DBOS's records to our handler, less its report of a failed job, which may quote the user's data."""
+    """Send DBOS's records to our handler, less those of a cancelled job, and of a failed one, which may quote data."""
     log = logging.getLogger("dbos")
     log.handlers, log.propagate = [logging.NullHandler()], True
-    log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], JobFailed | Interrupted)))
+    expected = JobFailed | Interrupted | dbos_error.DBOSAwaitedWorkflowCancelledError
+    log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], expected)))
+    log.addFilter(lambda record: "was cancelled during execution" not in record.getMessage())
 
 
 def _follow_server() -> NoReturn:

@@ -2,8 +2,9 @@
 
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -24,9 +25,10 @@ logger = logging.getLogger(__name__)
 
 # A file that failed to load is tried again at most this often, so that requests for it do not queue up on the store.
 RETRY_SECONDS = 1.0
+CONCURRENT_LOADS = 4
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Loaded:
     """A model together with its own name and number, so that an answer cannot name another."""
 
@@ -98,15 +100,28 @@ class ModelCache:
 
     def warm(self) -> dict[str, str]:
         """Load the live versions while there is room. Returns what is wrong with each model that does not load."""
-        problems = {}
-        for name in sorted(self._names.get(), key=lambda name: name != self._default):
+        problems: dict[str, str] = {}
+
+        @contextmanager
+        def noting_damage(name: str) -> Iterator[None]:
             try:
-                live = self.state(name).lookup.get(LIVE)
-                if live and self.nbytes + live.size <= self._registry.settings.cache_bytes:
-                    self._load(name, live)
+                yield
             except (Damaged, NotFound) as error:
-                logger.error("%s", error)
                 problems[name] = str(error)
+
+        names = sorted(self._names.get(), key=lambda name: name != self._default)
+        loads, room = {}, int(self._registry.settings.cache_bytes)
+        with ThreadPoolExecutor(CONCURRENT_LOADS, thread_name_prefix="warming") as threads:
+            for name, reading in [(name, threads.submit(self.state, name)) for name in names]:
+                with noting_damage(name):
+                    if (live := reading.result().lookup.get(LIVE)) and live.size <= room:
+                        loads[name] = threads.submit(self._load, name, live)
+                        room -= live.size
+        for name, load in loads.items():
+            with noting_damage(name):
+                load.result()
+        for problem in problems.values():
+            logger.error("%s", problem)
         return problems
 
     @property

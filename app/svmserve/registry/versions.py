@@ -5,17 +5,18 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from svmcore.errors import ModelFileError
-from svmserve.errors import Conflict, Damaged, NotFound, Revoked, ServiceError, StorageFull
+from svmserve.errors import Conflict, Damaged, LaterFormat, NotFound, Revoked, ServiceError, StorageFull
 from svmserve.records import FILE_PATTERN, LIVE, Version
-from svmserve.registry import promotion
-from svmserve.registry.log import Log
-from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias, check_name
+from svmserve.registry import promotion, sweeping
+from svmserve.registry.log import CONCURRENT_READS, Log
+from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias
 from svmserve.settings import Settings
 from svmserve.storage import open_store
 
@@ -42,7 +43,20 @@ class Registry:
 
     def names(self) -> list[str]:
         """The models that have a version. A damaged one is listed too, and `state` says what is wrong with it."""
-        return [name for name in self._folders() if self._exists(name)]
+        return list(self.states())
+
+    def states(self) -> dict[str, ModelState | Damaged]:
+        """Each of `names` with its state, or with what is wrong with it."""
+
+        def read(name: str) -> ModelState | Damaged:
+            try:
+                return self._log.read(name)
+            except Damaged as error:
+                return error
+
+        with ThreadPoolExecutor(CONCURRENT_READS, thread_name_prefix="registry") as threads:
+            found = zip(folders := self._folders(), threads.map(read, folders), strict=True)
+            return {name: state for name, state in found if isinstance(state, Damaged) or state.versions}
 
     def state(self, name: str) -> ModelState:
         return self._log.read(name).existing()
@@ -83,10 +97,11 @@ class Registry:
         A poor fit, a change that would break callers, or any `doubts` hold it back, and `force` overrules them.
         A `ticket` publishes at most once: a second call returns the first one's version.
         """
-        check_name(name)
+        self._log.read(name)  # a bad name or a damaged log is refused before any file is stored
         data = model.to_bytes()
         # Equal models get files of their own, so that deleting one cannot race with publishing the other.
-        file = f"{hashlib.sha256(data).hexdigest()}-{secrets.token_hex(4)}.safetensors"
+        ticket = ticket or secrets.token_hex(16)
+        file = f"{hashlib.sha256(data).hexdigest()}-{sweeping.suffix(ticket)}.safetensors"
         report = model.report
 
         def rule(state: ModelState) -> Record:
@@ -111,7 +126,7 @@ class Registry:
                 held_back=None if live else reasons or None,
             )
 
-        self._store.create(f"{name}/files/{file}", data)
+        self._store.put(f"{name}/files/{file}", data)
         try:
             record, _ = self._log.append(name, rule, ticket)
         except (StorageFull, Conflict):
@@ -195,14 +210,23 @@ class Registry:
         return state
 
     def delete_model(self, name: str) -> None:
-        """Delete every version and alias. The log stays, so a new model of this name continues the numbering."""
+        """Delete every version and alias, even of a damaged model. A new model of this name continues the numbering."""
         files: list[str] = []
 
         def rule(state: ModelState) -> Record:
             files[:] = [version.file for version in state.existing().versions.values()]
             return Record(action="delete_model")
 
-        self._change(name, rule)
+        try:
+            self._log.read(name, afresh=True)
+        except LaterFormat:
+            raise
+        except Damaged:
+            files = [file for file in self._store.objects(f"{name}/files") if re.fullmatch(FILE_PATTERN, file)]
+            self._log.start_over(name)
+            self.settle()
+        else:
+            self._change(name, rule)
         for file in files:
             self._discard(name, file)
 
@@ -217,13 +241,12 @@ class Registry:
             with suppress(Damaged):
                 written = {part: self._store.objects(f"{name}/{part}") for part in ("files", "log")}
                 state = self._log.read(name)
-                # With no log at all, the files may be all that is left of a model.
-                kept = {version.file for version in state.versions.values()} if state.records else written["files"]
+                is_leftover = sweeping.leftovers(state)
                 for part, objects in written.items():
                     for file, when in objects.items():
-                        ours = file.endswith(".part") or re.fullmatch(FILE_PATTERN, file)
-                        if ours and when < cutoff and file not in kept:
+                        if when < cutoff and is_leftover(file):
                             self._store.delete(f"{name}/{part}/{file}")
+                self._log.checkpoint(state)
 
     def _breaks(self, state: ModelState, model: "Model") -> list[str]:
         if LIVE not in state.aliases:
@@ -237,12 +260,6 @@ class Registry:
 
     def _folders(self) -> list[str]:
         return sorted(name for name in self._store.folders() if re.fullmatch(NAME_PATTERN, name))
-
-    def _exists(self, name: str) -> bool:
-        try:
-            return bool(self._log.read(name).versions)
-        except Damaged:
-            return True
 
     def _change(self, name: str, rule: Callable[[ModelState], Record]) -> ModelState:
         _, state = self._log.append(name, rule)

@@ -47,7 +47,7 @@ def fields(body: bytes) -> dict[str, Any]:
     return found
 
 
-def document(body: bytes) -> Any:
+def document(body: bytes, nan_is_null: bool = False) -> Any:
     """Any JSON value whose numbers are finite and whose text is Unicode."""
     try:
         return _decode(body)
@@ -55,7 +55,7 @@ def document(body: bytes) -> Any:
         pass
     # The standard parser is slower, but it reads BOMs and UTF-16, and reads on past a NaN, which can then be placed.
     try:
-        found = json.loads(body)
+        found = json.loads(body, parse_constant=lambda word: None if nan_is_null and word == "NaN" else float(word))
         for place, value in _non_finite(found, ""):
             raise Invalid(f"{place or 'the body'} is {value}: send a finite number, or null for a missing value")
         return _decode(json.dumps(found))

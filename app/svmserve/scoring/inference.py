@@ -1,5 +1,6 @@
 """The Open Inference Protocol's request and answer (KServe V2), with its binary tensor extension."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -10,7 +11,8 @@ from svmcore.model import Model, Output
 from svmserve.errors import Invalid
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
-from svmserve.scoring.request import Answer, Effort, ScoringLimits, json_effort
+from svmserve.scoring.effort import Body, Effort, json_effort, whole
+from svmserve.scoring.request import Answer, ScoringLimits
 from svmserve.scoring.tensors import Parameters, Tensor, read_tensors, to_binary
 
 JSON_LENGTH = b"inference-header-content-length"
@@ -27,6 +29,9 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     inputs: list[Tensor]
     outputs: list[_Wanted] | None = None
     id: str | None = None
+    # The protocol's gRPC form has these two, and KServe's client sends them over REST as well. The path decides.
+    model_name: str | None = None
+    model_version: str | None = None
     parameters: Parameters | None = None
 
 
@@ -40,16 +45,22 @@ class InferRequest(NamedTuple):
     version: str
     json_length: bytes | None = None
 
-    def effort(self, model: Model, body: bytes) -> Effort:
-        return json_effort(model, body, 1 + 2 * model.machine.n_classes, len(body) - self._split(body))
+    @property
+    def batched(self) -> bool:
+        return False
 
-    def answer(self, loaded: Loaded, body: bytes, limits: ScoringLimits) -> Answer:
-        split, model = self._split(body), loaded.model
+    def effort(self, model: Model, body: Body) -> Effort:
+        binary = len(body) - self._split(body) if isinstance(body, bytes) else 0
+        return json_effort(model, body, 1 + 2 * model.machine.n_classes, binary)
+
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+        body, model = whole(body), loaded.model
+        split = self._split(body)
         request = _parse(body[:split])
         wanted = _wanted(request)
         rows = _rows(model, request.inputs, read_tensors(request.inputs, memoryview(body)[split:]))
         limits.check(model, len(rows), sum(map(model.width, wanted)))
-        return _answer(loaded, rows, wanted, request.id)
+        yield _answer(loaded, rows, wanted, request.id)
 
     def _split(self, body: bytes) -> int:
         if (length := self.json_length) is None:
@@ -67,7 +78,7 @@ def _parse(text: bytes) -> _Body:
         except msgspec.ValidationError:
             raise
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return _decode(msgspec.json.encode(bodies.document(text)))
+            return _decode(msgspec.json.encode(bodies.document(text, nan_is_null=True)))
     except (msgspec.ValidationError, RecursionError) as error:
         raise Invalid(f"this is no inference request: {error!s:.300}") from None
 

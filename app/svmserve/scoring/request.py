@@ -1,7 +1,8 @@
 """What every kind of scoring request offers a transport, and the limits that it answers under."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
+from pathlib import Path
 from typing import Protocol
 
 import msgspec
@@ -10,22 +11,7 @@ from svmcore.data import Limits
 from svmcore.model import Model
 from svmserve.errors import TooLarge
 from svmserve.registry import Loaded
-
-# A JSON body of this size is decoded in under a millisecond, and this many multiply-adds take about as long.
-QUICK_BYTES = 64 * 1024
-QUICK_COST = 40_000_000
-# Writing one value of an answer takes as long as this many multiply-adds.
-COST_PER_OUTPUT = 100
-# Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
-ENCODED_PER_OUTPUT = 5
-
-
-class Effort(Enum):
-    """How long an answer may take. It is judged before any work is done, so that a transport can place the work."""
-
-    QUICK = auto()
-    """About a millisecond at most, so handing it to a thread would cost a good part of it."""
-    MODERATE = auto()
+from svmserve.scoring.effort import Body, Effort, values_held
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -37,18 +23,21 @@ class Answer(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True)
 class ScoringLimits:
-    """`outputs` is the most values in one answer."""
+    """`outputs` is the most values in one answer. `whole` bounds a file with one answer, `batched` one with many."""
 
-    data: Limits
+    whole: Limits
+    batched: Limits
     outputs: int
+
+    def most_rows(self, model: Model, width: int) -> int:
+        return max(1, self.outputs // values_held(model, width))
 
     def check(self, model: Model, rows: int, width: int) -> None:
         """Refuse `rows` rows with `width` values in each one's answer, if they are too many."""
-        held = max(width, 0 if model.encoder.sparse else model.encoder.n_features // ENCODED_PER_OUTPUT)
-        if rows * held > self.outputs:
-            raise _too_many(rows, self.outputs // held, "OUTPUTS")
-        if rows > self.data.rows:
-            raise _too_many(rows, self.data.rows, "ROWS")
+        if rows * values_held(model, width) > self.outputs:
+            raise _too_many(rows, self.most_rows(model, width), "OUTPUTS")
+        if rows > self.whole.rows:
+            raise _too_many(rows, self.whole.rows, "ROWS")
 
 
 class ScoringRequest(Protocol):
@@ -60,23 +49,36 @@ class ScoringRequest(Protocol):
     @property
     def version(self) -> str: ...
 
-    def effort(self, model: Model, body: bytes) -> Effort: ...
+    @property
+    def batched(self) -> bool:
+        """Whether the body is a file that is scored batch by batch, and so may be as large as an upload."""
 
-    def answer(self, loaded: Loaded, body: bytes, limits: ScoringLimits) -> Answer: ...
+    def effort(self, model: Model, body: Body) -> Effort: ...
+
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+        """The answer: one part, or one for each batch."""
 
 
-def json_effort(model: Model, body: bytes, width: int, binary: int = 0) -> Effort:
-    """The effort of JSON rows, and `binary` bytes of values, with `width` values in each row's answer."""
-    if len(body) > QUICK_BYTES:
-        return Effort.MODERATE
-    affordable = QUICK_COST / max(model.machine.cost, COST_PER_OUTPUT * width)
-    if len(body) <= affordable:
-        return Effort.QUICK
-    # A row is an object, or has a value for each input. A value is followed by a comma, or takes a byte.
-    most_rows = max(body.count(b"{") - 1, (body.count(b",") + 1 + binary) // model.encoder.n_inputs)
-    return Effort.QUICK if most_rows <= affordable else Effort.MODERATE
+def answer(request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits) -> Answer:
+    first, *rest = request.parts(loaded, body, limits)
+    if rest:
+        first.body = b"".join([first.body, *(part.body for part in rest)])
+        first.rows += sum(part.rows for part in rest)
+    return first
+
+
+def answer_to_file(path: Path, request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits) -> Answer:
+    """As `answer`, with the answer's body left in an empty file, so that only one part is in memory at a time."""
+    rows = 0
+    with path.open("r+b") as file:
+        for part in request.parts(loaded, body, limits):
+            file.write(part.body)
+            rows += part.rows
+            if file.tell() > limits.batched.bytes:
+                raise _too_many(rows, rows - part.rows, "UNPACKED_BYTES")
+    return Answer(b"", rows, part.media_type, part.headers)
 
 
 def _too_many(rows: int, most: int, setting: str) -> TooLarge:
     remedy = f"send at most {most:,} at a time, or raise SVMSERVE_MAX_{setting}"
-    return TooLarge(f"{rows:,} rows are too many for one answer from this model: {remedy}")
+    return TooLarge(f"{rows:,} rows or more are too many for one answer from this model: {remedy}")

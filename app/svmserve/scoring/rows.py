@@ -1,18 +1,22 @@
 """Rows as JSON or as a file, answered with predictions, scores or probabilities."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from svmcore.data import ReadOptions
+from svmcore.data import ReadOptions, Table
 from svmcore.model import Model, Shape
-from svmcore.readers import read_table
+from svmcore.preprocessing import Findings
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
+from svmserve.scoring.effort import Body, Effort, file_effort, json_effort, whole
 from svmserve.scoring.parameters import Parameters
-from svmserve.scoring.request import Answer, Effort, ScoringLimits, json_effort
+from svmserve.scoring.request import Answer, ScoringLimits
+
+LINES = b"application/x-ndjson"
 
 _ARRAY = b"application/x-npy"
 _FILE_NAMES = {
@@ -21,60 +25,110 @@ _FILE_NAMES = {
     _ARRAY: "body.npy",
     b"application/octet-stream": "body",
 }
-_encode = msgspec.json.Encoder().encode
+_BY_ROW = ("predictions", "probabilities", "scores")
+# A kept cell can be of any type that a file has.
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+Content = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class RowsRequest:
-    """A body whose `media_type` is not a file's is JSON."""
+    """A body whose `media_type` is not a file's is JSON. With `lines`, each batch is answered on a line of its own."""
 
     parameters: Parameters
     media_type: bytes
+    lines: bool
     model: str | None
     version: str
     shape: Shape
+    scores: bool
+    batched: bool
+    as_table: bool
+    """Whether the rows go through a `Table`. Plain JSON rows are encoded sooner without one."""
 
     @classmethod
-    def of(cls, parameters: Parameters, media_type: bytes) -> "RowsRequest":
+    def of(cls, parameters: Parameters, media_type: bytes, accept: bytes = b"") -> "RowsRequest":
         if media_type == b"multipart/form-data":
             raise Unsupported("send the file as the body itself: curl --data-binary @rows.csv -H Content-Type:text/csv")
-        return cls(parameters, media_type, parameters.model, parameters.version, getattr(parameters, "shape", "ovr"))
+        lines, is_file = LINES in accept.lower(), media_type in _FILE_NAMES
+        reading = any(getattr(parameters, name) is not None for name in ReadOptions.model_fields)
+        shape: Shape = getattr(parameters, "shape", "ovr")
+        scores = getattr(parameters, "scores", False)
+        as_table = is_file or lines or reading or bool(parameters.keep)
+        name, version = parameters.model, parameters.version
+        return cls(parameters, media_type, lines, name, version, shape, scores, lines and is_file, as_table)
 
-    def effort(self, model: Model, body: bytes) -> Effort:
-        if self.media_type in _FILE_NAMES:
-            return Effort.MODERATE
-        return json_effort(model, body, model.width(self.parameters.output, self.shape))
+    def effort(self, model: Model, body: Body) -> Effort:
+        judge = file_effort if self.media_type in _FILE_NAMES else json_effort
+        effort = judge(model, body, self._width(model))
+        return Effort.MODERATE if self.as_table and effort is Effort.QUICK else effort
 
-    def answer(self, loaded: Loaded, body: bytes, limits: ScoringLimits) -> Answer:
-        model = loaded.model
-        rows = self._rows(model, body, limits)
-        limits.check(model, len(rows), model.width(self.parameters.output, self.shape))
-        return Answer(_encode(self.content(loaded, rows)), len(rows))
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+        model, width = loaded.model, self._width(loaded.model)
+        if not self.as_table:
+            rows = bodies.instances(whole(body), model.encoder.n_inputs if model.encoder.numeric else None)
+            limits.check(model, len(rows), width)
+            yield Answer(_encode(self._content(loaded, model.encoder.encode(rows))), len(rows))
+            return
+        findings, count, contents = Findings(), 0, []
+        for batch in self._batches(model, body, limits):
+            if self.lines:
+                step = limits.most_rows(model, width)
+                for start in range(0, len(batch), step):
+                    part = batch.take(slice(start, start + step)) if len(batch) > step else batch
+                    yield Answer(_encode(self._batch_content(loaded, part, findings)) + b"\n", len(part), LINES)
+            else:
+                limits.check(model, count := count + len(batch), width)
+                contents.append(self._batch_content(loaded, batch, findings))
+        if contents:
+            yield Answer(_encode(_joined(contents)), count)
 
-    def content(self, loaded: Loaded, rows: Any) -> dict[str, Any]:
-        """The answer's fields for rows that are already decoded."""
+    def _width(self, model: Model) -> int:
+        width = model.width(self.parameters.output, self.shape) + len(self.parameters.keep)
+        return width + model.width("decision_function") if self.scores else width
+
+    def _batches(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Table]:
+        name = _FILE_NAMES.get(self.media_type)
+        source = body if name else bodies.instances(whole(body), None)
+        bounds = limits.batched if self.batched else limits.whole
+        for batch in model.encoder.read(source, self.parameters, name=name, limits=bounds):
+            if self.media_type == _ARRAY:
+                batch.dialect = batch.dialect.found(format="memory")  # only a file may hold the target too
+            yield batch
+
+    def _batch_content(self, loaded: Loaded, batch: Table, findings: Findings) -> Content:
+        kept = {batch.names[j]: batch.cells(batch.names[j]) for j in map(batch.find, self.parameters.keep)}
+        content = self._content(loaded, loaded.model.encoder.encode(batch, findings))
+        return content | {"kept": kept} if kept else content
+
+    def _content(self, loaded: Loaded, encoded: Any) -> Content:
         model, output = loaded.model, self.parameters.output
-        scored = model.score(rows, output, self.shape)
-        content: dict[str, Any] = {"model": loaded.name, "version": loaded.version}
+        scored = model.score(encoded, output, self.shape)
+        content: Content = {"model": loaded.name, "version": loaded.version}
         if output != "decision_function":
             content["predictions"] = scored.predictions()
         if output != "predict":
             content["probabilities" if output == "predict_proba" else "scores"] = scored.numbers()
+        if self.scores:
+            content["scores"] = model.score(encoded, "decision_function").numbers()
+        # Beside a null prediction, they tell a missing label from a missing number.
+        if output != "predict" or self.scores or scored.empty:
             content["classes"] = scored.classes
-        elif scored.empty:
-            content["classes"] = scored.classes  # they tell a label that is null from a number that is
         if self.shape == "ovo" and model.machine.n_classes > 2:
             content["pairs"] = model.pairs
         if scored.warnings:
             content["warnings"] = scored.warnings
         return content
 
-    def _rows(self, model: Model, body: bytes, limits: ScoringLimits) -> Any:
-        encoder, given = model.encoder, self.parameters
-        if (name := _FILE_NAMES.get(self.media_type)) is None:
-            return bodies.instances(body, encoder.n_inputs if encoder.numeric else None)
-        options = ReadOptions(header=given.header, decimal=given.decimal)
-        table = read_table(body, options, name=name, limits=limits.data, expect=encoder.expected)
-        if self.media_type == _ARRAY:
-            table.dialect = table.dialect.found(format="memory")  # only a file may hold the target too
-        return table
+
+def _joined(contents: list[Content]) -> Content:
+    """One answer from those of a file's batches. The last one's warnings cover them all."""
+    first, *rest = contents
+    for content in rest:
+        for name in _BY_ROW:
+            first.get(name, []).extend(content.pop(name, ()))
+        for name, cells in content.pop("kept", {}).items():
+            first["kept"][name] += cells
+        first |= content
+    return first

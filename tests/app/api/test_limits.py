@@ -1,6 +1,7 @@
 """A server with small limits, no training worker, and a proxy's prefix."""
 
 import gzip
+import json
 import re
 import socket
 
@@ -97,3 +98,18 @@ def test_a_proxy_may_keep_its_prefix_or_strip_it(small, prefix):
     for link in links:
         assert link.startswith("/svm/")
         assert small.http.get(prefix + link.removeprefix("/svm")).status_code == 200
+
+
+def test_a_file_past_the_limits_of_one_answer_is_answered_line_by_line(small):
+    text = "".join(",".join(map(str, row)) + "\n" for row in FLOWERS.tolist() * 10)
+    headers = {"Content-Type": "text/csv", "Accept": "application/x-ndjson"}
+    refusal(small.http.post("/predict_proba", content=text, headers={"Content-Type": "text/csv"}), 413)
+    for body in (text, gzip.compress(text.encode())):
+        response = small.http.post("/predict_proba?keep=0", content=body, headers=headers)
+        answers = [json.loads(line) for line in response.iter_lines()]
+        assert (response.headers["content-type"], len(answers)) == ("application/x-ndjson", 20)
+        labels = [label for answer in answers for label in answer["predictions"]]
+        assert labels == iris_model(probability=True).predict(FLOWERS).tolist() * 10
+        assert [float(cell) for answer in answers for cell in answer["kept"]["0"]] == FLOWERS[:, 0].tolist() * 10
+    assert "line 1501" in refusal(small.http.post("/predict", content=text + "1,2,x,4\n", headers=headers), 422)
+    assert "UPLOAD_BYTES" in refusal(small.http.post("/predict", content=text * 100, headers=headers), 413)

@@ -193,3 +193,24 @@ def test_an_npy_body_is_never_unpickled(http, tmp_path):
     body = npy(np.array([[Touch()] * 4]))
     refusal(http.post("/predict?model=flowers", content=body, headers={"Content-Type": "application/x-npy"}), 422)
     assert not (tmp_path / "unpickled").exists()
+
+
+def test_kept_columns_and_scores_come_with_the_predictions(http):
+    rows = [{"id": "007", "age": 30, "job": "cook"}, {"id": "=1", "age": 40, "job": "pilot"}]
+    csv = {"content": "id;age;job\n007;30;cook\n=1;40;pilot\n", "headers": {"Content-Type": "text/csv"}}
+    expected = score(http, "/decision_function", "people", rows) | {"predictions": [True, False]}
+    for sent in ({"json": rows}, csv):
+        answer = http.post("/predict?model=people&keep=id&keep=JOB&scores=true", **sent).json()
+        assert answer == expected | {"kept": {"id": ["007", "=1"], "job": ["cook", "pilot"]}}
+    assert '"nobody"' in refusal(http.post("/predict?model=people&keep=nobody", **csv), 422)
+
+
+def test_reading_options_go_with_scoring_and_evaluation(http):
+    expected = score(http, "/decision_function", "people", [[None, "cook"], [40.5, "pilot"]])["scores"]
+    options = {"separator": "!", "decimal": ",", "encoding": "utf-16-le", "missing": ["-1", "-2"]}
+    text = "age!job!buys\n-2!cook!true\n40,5!pilot!false\n".encode("utf-16-le")
+    sent = {"params": {"model": "people", **options}, "content": text, "headers": {"Content-Type": "text/csv"}}
+    assert http.post("/decision_function", **sent).json()["scores"] == pytest.approx(expected, abs=1e-9)
+    evaluated = http.post("/evaluate?model=people", data=options, files={"file": text})
+    assert evaluated.json()["results"][0]["metrics"]["accuracy"] == 1
+    assert "encoding" in refusal(http.post("/predict?model=people&encoding=zlib", json=[[30, "cook"]]), 422)

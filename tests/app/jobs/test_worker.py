@@ -108,6 +108,8 @@ def test_cancelling_a_running_job_ends_its_process_and_publishes_nothing(site):
     assert site.ended(site.submit("next")).status == "succeeded"
     assert (first.status, site.jobs.cancel(job.id)) == ("cancelled", first)
     assert "cancelled" not in site.registry.names()
+    assert [line for line in site.workers[0].lines() if job.id in str(line) and line["level"] != "info"] == []
+    assert "DBOSAwaitedWorkflowCancelledError" not in site.workers[0].log.read_text()
     assert site.uploads() == []
 
 

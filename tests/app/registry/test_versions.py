@@ -10,6 +10,7 @@ import pytest
 from svmcore.errors import FitWarning
 from svmserve.errors import Conflict, Damaged, Invalid, NotFound, Revoked, StorageFull, Unavailable
 from svmserve.registry import Published, Registry
+from svmserve.registry.sweeping import suffix
 from svmserve.settings import Settings
 from svmserve.storage import Folder
 from tests import backends
@@ -149,9 +150,70 @@ def test_a_damaged_log_is_never_written_over_or_swept(registry, model, text, mes
     record.write_text(text) if text else record.unlink()
     restarted = Registry(registry.settings)
     with pytest.raises(Damaged, match=f"00000002.json .*{message}"):
-        restarted.delete_model("m")
+        restarted.publish("m", model(4))
     restarted.sweep(older_than=0)
     assert (restarted.names(), len(files(registry))) == (["m"], 3)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_model_with_a_cut_record_can_be_deleted_and_its_numbers_are_not_reused(registry, model, restart):
+    for last in (3, 9):
+        while registry.publish("m", model(1)).version < last:
+            pass
+        Path(registry.settings.models, "m/log/00000002.json").write_text('{"act')
+        (Registry(registry.settings) if restart else registry).delete_model("m")
+        assert (registry.names(), len(files(registry))) == ([], 0)
+    assert Registry(registry.settings).publish("m", model(1)).version > 9
+
+
+def test_a_model_of_a_later_format_is_not_deleted_as_damaged(registry, model):
+    registry.publish("m", model(1))
+    Path(registry.settings.models, "m/log/00000001.json").write_text('{"format": 2}')
+    with pytest.raises(Damaged, match="later format"):
+        registry.delete_model("m")
+    assert len(files(registry)) == 1
+
+
+def test_an_older_log_does_not_condemn_the_newer_files(registry, model, tmp_path):
+    log = Path(registry.settings.models, "m/log")
+    registry.publish("m", model(1))
+    shutil.copytree(log, tmp_path / "older")
+    for label in (2, 3):
+        registry.publish("m", model(label))
+    log.rename(tmp_path / "newer")
+    (tmp_path / "older").rename(log)
+    registry.publish("m", model(4))
+    registry.sweep(older_than=0)
+    shutil.rmtree(log)
+    (tmp_path / "newer").rename(log)
+    assert [registry.load("m", number).predict([[0.0]])[0] for number in (1, 2, 3)] == [1, 2, 3]
+
+
+def test_reads_do_not_grow_with_a_models_history(registry, model, monkeypatch):
+    registry.publish("m", model(1))
+    for number in range(49):
+        registry.set_alias("m", f"a{number}", 1)
+    read, keys = Folder.read, []
+    monkeypatch.setattr(Folder, "read", lambda store, key: keys.append(key) or read(store, key))
+    restarted = Registry(registry.settings)
+    assert restarted.states()["m"] == registry.state("m")
+    keys.clear()
+    assert len(Registry(registry.settings).state("m").history) == 50
+    assert len(keys) <= 4
+    keys.clear()
+    restarted.states()
+    assert len(keys) == 2
+
+
+@pytest.mark.parametrize("harm", ["cut", "stale"])
+def test_a_checkpoint_that_is_not_the_logs_is_passed_over(registry, model, harm):
+    for name in ("m", "other"):
+        registry.publish(name, model(1))
+        for number in range(8):
+            registry.set_alias(name, f"{name}{number}", 1)
+    ours, theirs = (next(Path(registry.settings.models, name).glob("log/*.checkpoint")) for name in ("m", "other"))
+    ours.write_bytes(ours.read_bytes()[:-20] if harm == "cut" else theirs.read_bytes())
+    assert Registry(registry.settings).state("m") == registry.state("m")
 
 
 @pytest.mark.parametrize("failing_write", [1, 2])
@@ -192,7 +254,8 @@ def test_the_sweep_takes_only_old_leftovers_of_ours(registry, model):
     folder = Path(registry.settings.models, "m/files")
     (folder / "notes.txt").touch()
     kept = files(registry)
-    for leftover in (f"{'0' * 64}-{'0' * 8}.safetensors", ".0123456789abcdef.part"):
+    registry.revoke("m", "cancelled")
+    for leftover in (f"{'0' * 64}-{suffix('cancelled')}.safetensors", ".0123456789abcdef.part"):
         (folder / leftover).touch()
     registry.sweep(older_than=3600)
     assert len(files(registry)) == 4

@@ -1,0 +1,93 @@
+"""How long a request may take, judged from its bytes before any work is done, so that a transport can place it."""
+
+from enum import Enum, auto
+from pathlib import Path
+
+import numpy as np
+
+from svmcore.model import Model
+
+Body = bytes | Path
+"""A body over `MODERATE_BYTES` waits on disk."""
+
+# A JSON body of this size is decoded in under a millisecond, and this many multiply-adds take about as long.
+QUICK_BYTES = 64 * 1024
+QUICK_COST = 40_000_000
+# Within these, work takes a few tenths of a second, and no step of it holds the GIL for more than some hundredths.
+MODERATE_BYTES = 4 * 2**20
+MODERATE_COST = 10_000_000_000
+MODERATE_VALUES = 500_000
+# Writing one value of an answer takes as long as this many multiply-adds.
+COST_PER_OUTPUT = 100
+# Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
+ENCODED_PER_OUTPUT = 5
+
+_PACKED = (b"\x1f\x8b", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK", b"\xd0\xcf\x11\xe0")
+_ARRAY = b"\x93NUMPY"
+
+
+class Effort(Enum):
+    QUICK = auto()
+    """About a millisecond at most, so handing it to a thread would cost a good part of it."""
+    MODERATE = auto()
+    """Short and small enough for a thread, which can be neither stopped nor limited."""
+    HEAVY = auto()
+    """Long, or of a size that cannot be told."""
+
+
+def size_of(body: Body) -> int:
+    return len(body) if isinstance(body, bytes) else body.stat().st_size
+
+
+def whole(body: Body) -> bytes:
+    return body if isinstance(body, bytes) else body.read_bytes()
+
+
+def head(body: Body) -> bytes:
+    """Enough of its start to tell its format."""
+    if isinstance(body, bytes):
+        return body[:16]
+    with body.open("rb") as file:
+        return file.read(16)
+
+
+def is_packed(body: Body) -> bool:
+    """Whether it is of a format whose size says nothing of what it holds, such as gzip, Parquet or a workbook."""
+    return head(body).startswith(_PACKED)
+
+
+def values_held(model: Model, width: int) -> int:
+    """What one row counts for in memory, with `width` values in its answer."""
+    return max(width, 0 if model.encoder.sparse else model.encoder.n_features // ENCODED_PER_OUTPUT)
+
+
+def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort:
+    """The effort of JSON rows, and `binary` bytes of values, with `width` values in each row's answer."""
+    if not isinstance(body, bytes):
+        return Effort.HEAVY
+    quick_rows = QUICK_COST / max(model.machine.cost, COST_PER_OUTPUT * width) if len(body) <= QUICK_BYTES else -1
+    if len(body) <= quick_rows:
+        return Effort.QUICK
+    # A row is an object, or has a value for each input. A value is followed by a comma, or takes a byte.
+    rows = max(_count(body, b"{", 1), (_count(body, b",") + 1 + binary) // model.encoder.n_inputs)
+    return Effort.QUICK if rows <= quick_rows else _beyond_quick(model, rows, width)
+
+
+def file_effort(model: Model, body: Body, width: int) -> Effort:
+    if size_of(body) > MODERATE_BYTES or is_packed(body):
+        return Effort.HEAVY
+    if (content := whole(body)).startswith(_ARRAY):
+        return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width)
+    return _beyond_quick(model, max(_count(content, mark) for mark in (b"\n", b"\r", b"{", b"[")), width)
+
+
+def _beyond_quick(model: Model, rows: int, width: int) -> Effort:
+    fits = rows * model.machine.cost <= MODERATE_COST and rows * values_held(model, width) <= MODERATE_VALUES
+    return Effort.MODERATE if fits else Effort.HEAVY
+
+
+def _count(body: bytes, mark: bytes, start: int = 0) -> int:
+    """On a long body, a search and NumPy are each many times quicker than `bytes.count`."""
+    if len(body) < 8192:
+        return body.count(mark, start)
+    return 0 if body.find(mark, start) < 0 else int(np.count_nonzero(np.frombuffer(body, np.uint8) == mark[0]))

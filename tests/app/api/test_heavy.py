@@ -1,0 +1,95 @@
+"""Heavy work runs in a process of its own, which is stopped when its caller leaves or it takes too much memory."""
+
+import gzip
+import json
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+import svmcore
+from tests.app.api.samples import FLOWERS, SPECIES, iris_model, metric, npy, refusal
+from tests.servers import eventually, serve
+
+ROW = FLOWERS[0].tolist()
+CSV = {"Content-Type": "text/csv"}
+MB = 10**6
+
+
+@pytest.fixture(scope="module")
+def heavy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("heavy")
+    (folder / "tmp").mkdir()
+    with serve(folder, trainer=False, env={"TMPDIR": str(folder / "tmp")}, request_memory_bytes="400MiB") as running:
+        running.upload("flowers", iris_model())
+        yield running
+
+
+def working(server):
+    """The server's subprocesses that are on a core or waiting for one."""
+    return [child for child in server.descendants() if any(child.status() == "running" for _ in range(5))]
+
+
+def test_a_large_body_gives_the_answers_and_refusals_of_a_small_one(heavy):
+    api = psutil.Process(heavy.process.pid)
+    before = api.memory_info().rss
+    rows = [*FLOWERS.tolist() * 1500, [None, 3.5, 1.4, 0.2]]
+    answer = heavy.http.post("/predict?model=flowers", content=json.dumps(rows)).json()
+    assert answer["predictions"][:-1] == iris_model().predict(FLOWERS).tolist() * 1500
+    assert "225" in answer["warnings"][0]
+    assert api.memory_info().rss < before + 30 * MB
+    assert metric(heavy.http, "svmserve_rows_total") == len(rows)
+    bad = json.dumps([*rows, [1, 2, 3, "many"]])
+    assert "many" in refusal(heavy.http.post("/predict?model=flowers", content=bad), 422)
+    eventually(lambda: not list((heavy.folder / "tmp").iterdir()), 5, "the temporary files to go")
+
+
+def test_a_subprocess_answers_from_the_version_asked_for(heavy):
+    heavy.upload("flowers", svmcore.train(FLOWERS, [name.upper() for name in SPECIES], validation=False))
+    packed = gzip.compress(b"5.1,3.5,1.4,0.2\n")
+    answers = [
+        heavy.http.post(f"/predict?model=flowers&version={n}", content=packed, headers=CSV) for n in (1, 1, 2, 1)
+    ]
+    assert [answer.json()["predictions"] for answer in answers] == [["setosa"], ["setosa"], ["SETOSA"], ["setosa"]]
+
+
+def test_a_request_past_the_memory_limit_is_stopped(heavy):
+    body = b"[" + b"{}," * 10 * MB + b"{}]"
+    assert "SVMSERVE_REQUEST_MEMORY_BYTES" in refusal(heavy.http.post("/predict?model=flowers", content=body), 413)
+
+
+def test_abandoned_work_stops_and_small_requests_never_wait_for_it(heavy):
+    X = np.random.default_rng(0).normal(size=(4000, 2))
+    heavy.upload("slow", svmcore.train(X, [0, 1] * 2000, kernel="laplacian", validation=False))
+    body = npy(np.random.default_rng(1).normal(size=(3_000_000, 2)).astype(np.float32))
+    head = f"POST /decision_function?model=slow HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
+
+    def send(_):
+        connection = socket.create_connection(("127.0.0.1", heavy.port), 30)
+        connection.sendall(f"{head}Content-Type: application/x-npy\r\n\r\n".encode() + body)
+        return connection
+
+    with ThreadPoolExecutor(4) as threads:
+        callers = list(threads.map(send, range(4)))
+    eventually(lambda: len(working(heavy)) >= 2)
+    assert heavy.http.post("/predict?model=flowers", content="5.1,3.5,1.4,0.2\n", headers=CSV).status_code == 200
+    assert metric(heavy.http, "svmserve_requests_total", model="slow") == 0
+    for connection in callers:
+        connection.close()
+    eventually(lambda: metric(heavy.http, "svmserve_requests_total", model="slow", status="499") == 4, 5)
+    time.sleep(0.3)
+    assert not working(heavy)
+
+
+def test_a_file_of_several_batches_gives_one_answer_with_every_warning(heavy):
+    text = "id,0,1,2,3\n" + "".join(f"{n:030},{'' if n % 100_000 == 0 else 5},3.5,1.4,0.2\n" for n in range(100_001))
+    names = svmcore.train([dict(zip("abcd", row, strict=True)) for row in FLOWERS.tolist()], SPECIES, validation=False)
+    heavy.upload("named", names)
+    answer = heavy.http.post("/predict?model=named&keep=id", content=text.replace("0,1,2,3", "a,b,c,d"), headers=CSV)
+    assert answer.json()["predictions"] == ["setosa"] * 100_001
+    assert list(map(int, answer.json()["kept"]["id"])) == list(range(100_001))
+    assert "lines 2" in answer.json()["warnings"][0]
+    assert "100002" in answer.json()["warnings"][0]
