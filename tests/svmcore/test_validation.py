@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from svmcore import InputError, train
+from svmcore import InputError, Model, train
 from svmcore.splitting import Splitter
 from tests.svmcore.test_training import blobs
 
@@ -93,3 +93,15 @@ def test_a_positive_that_cannot_apply_is_refused():
         train(*churn(), positive="left")
     with pytest.raises(InputError, match="positive is for two classes, and there are 3"):
         train(*blobs(k=3), positive=1)
+
+
+def test_targets_that_were_never_negative_are_never_predicted_below_zero():
+    X = np.linspace(-2, 2, 200)[:, None]
+    y = np.maximum(0, 10 * X[:, 0])
+    model = Model.from_bytes(train(X, y, kernel="linear", split="random").to_bytes())
+    scores = model.decision_function(X)
+    assert scores.min() < -1
+    assert model.predict(X).tolist() == model.score(X.tolist()).predictions() == np.maximum(scores, 0).tolist()
+    assert model.evaluate(X, y).mae == pytest.approx(np.abs(np.maximum(scores, 0) - y).mean())
+    assert min(predicted for predicted, _ in model.report.validation.residual_sample) == 0
+    assert train(X, y - 0.001, kernel="linear").predict(X).min() < -1

@@ -5,6 +5,7 @@ instead: new rows will equal them just as often, and holding out every one of a 
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,35 +80,47 @@ def find_near_copies(features: Sequence[Variable], groups: Indices | None) -> In
     measured = [values for values in measured if len(set_sizes(values[sample])) > 0.9 * len(sample)][:_MOST_MEASURES]
     if len(measured) < 2 or len(rows) < 4 * _NEIGHBOURS:
         return None
-    points = np.array([_rescaled(values, sample) for values in measured], np.float32)
-    # The rows around one of them, among which copies are as complete as in the whole.
-    around = _distances(points[:, rows], points[:, sample[:1]])[0].argpartition(min(SAMPLE, len(rows)) - 1)[:SAMPLE]
-    near = points[:, rows[around]]
-    distances = _distances(near, near[:, generator.permutation(len(around))[:_PROBES]])
+
+    def points_of(part: Indices) -> NDArray[np.float32]:
+        return np.array([_rescaled(values[part], values[sample]) for values in measured], np.float32)
+
+    if len(rows) > SAMPLE:
+        # The rows around the middle, among which copies are as complete as in the whole.
+        offsets = (np.abs(_scaled(values, values[sample]) - 0.5) for values in measured[:3])
+        rows = rows[reduce(np.fmax, offsets)[rows].argpartition(SAMPLE)[:SAMPLE]]
+    near = points_of(rows)
+    distances = _distances(near, near[:, generator.permutation(len(rows))[:_PROBES]])
     distances = np.sort(np.partition(distances, _NEIGHBOURS, axis=1)[:, : _NEIGHBOURS + 1], axis=1)[:, 1:]
     if not (gaps := distances[:, 1:] > _GAP * distances[:, :-1]).any():
         return None
-    # A gap at the same distance for many rows is the noise's size. Chance gaps lie anywhere.
+    # A gap at the same distance for many rows is the noise's size. Chance gaps lie anywhere, though they are
+    # common along a line, which is what two columns often make.
     inner, outer = distances[:, :-1][gaps], distances[:, 1:][gaps]
     radii = np.sqrt(np.maximum(inner, outer / _GAP**2) * outer)
     votes = ((inner < radii[:, None]) & (radii[:, None] < outer)).sum(axis=1)
-    if votes.max() < 0.4 * len(distances):
+    if votes.max() < (0.6 if len(measured) == 2 else 0.4) * len(distances):
         return None
     from scipy.spatial import KDTree
 
-    found = KDTree(points.T).query(points.T, 4, distance_upper_bound=radii[votes.argmax()])[1]
+    points = points_of(np.arange(count)).T
+    found = KDTree(points).query(points, 4, distance_upper_bound=radii[votes.argmax()])[1]
     codes = codes_of(connected(np.nonzero(found < count)[0], found[found < count], count))
     return codes if np.bincount(codes).max() < count / 10 else None
 
 
-def _rescaled(values: Floats, sample: Indices) -> Floats:
+def _scaled(values: Floats, sample: Floats) -> Floats:
+    """The values on a scale from 0 at the sample's lower quartile to 1 at its upper."""
+    low, high = np.nanquantile(sample / 2, [0.25, 0.75])
+    return np.asarray((values / 2 - low) / (high - low))
+
+
+def _rescaled(values: Floats, sample: Floats) -> Floats:
     """Roughly each value's rank among the sample's, which makes heavy tails as dense as the middle."""
-    known = np.unique(values[sample][~np.isnan(values[sample])])
+    known = np.unique(sample[~np.isnan(sample)])
     knots = known[:: len(known) // 16 + 1] / 2
-    spread = knots[-1] - knots[0]
-    # Beyond the knots the values must stay apart too.
     ranks = np.interp(values / 2, knots, np.linspace(0, 1, len(knots)))
-    return np.asarray(np.nan_to_num(ranks + np.arctan((values / 2 - knots[0]) / spread) / 2, nan=-2))
+    # Beyond the knots the values must stay apart too.
+    return np.asarray(np.nan_to_num(ranks + np.arcsinh(_scaled(values, sample)) / 8, nan=-2))
 
 
 def _distances(points: NDArray[np.float32], probes: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -10,6 +10,7 @@ from svmcore.arrays import Indices
 from svmcore.training.leakage.variables import Variable, some_rows
 
 _FEWEST_PAIRS = 50
+_GLANCE = 300
 # How far the targets of rows that are alike in the column may differ, as a share of how far those of any two do.
 _CLASS_LIMIT, _NUMBER_LIMIT = 0.06, 0.01
 
@@ -28,7 +29,8 @@ def find_giveaways(features: Sequence[Variable], y: NDArray[Any], groups: Indice
     shares = None if numeric else np.bincount(target) / len(rows)
     usual = 2 * target.var() if shares is None else 1 - shares @ shares
 
-    def settles(cells: NDArray[Any], ordered: bool) -> bool:
+    def differing(cells: NDArray[Any], ordered: bool) -> float:
+        """How far the targets of rows with like cells differ, as a share of the usual; NaN if too few tell."""
         order = np.argsort(cells, kind="stable")
         first, second = order[:-1], order[1:]
         # Rows of one group share their target whatever the column holds.
@@ -37,15 +39,18 @@ def find_giveaways(features: Sequence[Variable], y: NDArray[Any], groups: Indice
             pairs = equal
         steps = (target[first] - target[second])[pairs]
         if len(steps) < _FEWEST_PAIRS or usual * len(steps) < 15:
-            return False
-        return bool(
-            np.square(steps).mean() < _NUMBER_LIMIT * usual if numeric else (steps != 0).mean() < _CLASS_LIMIT * usual
-        )
+            return np.nan
+        return float(np.mean(np.square(steps) if numeric else steps != 0) / usual)
 
-    found = []
-    for one in features:
+    def settles(one: Variable) -> bool:
+        limit = _NUMBER_LIMIT if numeric else _CLASS_LIMIT
+        if one.kind in ("numeric", "date") and one.values is not None:
+            # A glance at a few rows clears most measurements.
+            if differing(one.values[rows[:_GLANCE]], True) > 0.7:
+                return False
+            if differing(one.values[rows], True) < limit:
+                return True
         keys = one.keys[rows]
-        by_value = one.kind in ("numeric", "date") and one.values is not None and settles(one.values[rows], True)
-        if by_value or settles(keys, False) or (not keys.all() and settles(keys == 0, False)):
-            found.append(one)
-    return found
+        return differing(keys, False) < limit or (not keys.all() and differing(keys == 0, False) < limit)
+
+    return list(filter(settles, features))
