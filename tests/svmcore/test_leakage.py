@@ -169,6 +169,8 @@ def test_an_ignored_id_still_groups_and_a_declared_one_does_not():
     frame = customers(generator(), fixed=())
     assert train(frame, ignore="customer_id", **QUICK).report.split.group == ["customer_id"]
     assert train(frame, categorical="customer_id", **QUICK).report.split.kind == "random"
+    numbered = frame.assign(customer_id=np.arange(len(frame)) // 6)
+    assert train(numbered, numeric="customer_id", **QUICK).report.left_out == {}
 
 
 def test_rows_with_no_id_are_not_one_customer():

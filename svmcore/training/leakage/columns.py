@@ -21,7 +21,10 @@ _KINDS |= {"numeric": "numeric", "duration": "numeric", "time": "numeric"}
 
 def variables_of(table: Table, schema: Schema, spec: TrainSpec, stated: Collection[str]) -> list[Variable]:
     """A variable for each column; of a wide matrix, for some columns and those in `stated`, and one for whole rows."""
-    ignored, declared = set(map(table.find, spec.ignore)), set(map(table.find, spec.categorical))
+    ignored, declared = (
+        set(map(table.find, spec.ignore)),
+        set(map(table.find, (*spec.categorical, *spec.numeric, *spec.text))),
+    )
     wide = table.matrix is not None and table.width > _WIDEST
     positions = range(table.width if not wide else 0 if table.sparse else _WIDEST // 3)
     variables = [_variable(table, j, schema[j], j in declared) for j in sorted({*positions, *map(table.find, stated)})]
@@ -55,8 +58,8 @@ def _variable(table: Table, j: int, field: Field, declared: bool) -> Variable:
         field = Field("category")
     kind = _KINDS.get(field.kind, "other")
     values = field.numbers(column) if kind in ("numeric", "date") else Field().in_bulk(column)
-    if values is not None and not declared:
-        return Variable.of_numbers(name, kind, table.pick(values), feature)
+    if values is not None:
+        return replace(Variable.of_numbers(name, kind, table.pick(values), feature), declared=declared)
     if field.kind == "vector" and feature:
         return replace(_whole_rows(table.pick(field.vectors(column))), name=name)
     cells, codes = column.distinct
