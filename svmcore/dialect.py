@@ -118,8 +118,9 @@ class Dialect(ReadOptions):
 
     @classmethod
     def given(cls, options: ReadOptions) -> "Dialect":
-        stated = {name: value for name in ReadOptions.model_fields if (value := getattr(options, name)) is not None}
+        stated = {name: value for name in _OPTIONS if (value := getattr(options, name)) is not None}
         return DETECT.found(**stated) if stated else DETECT
 
 
+_OPTIONS = tuple(ReadOptions.model_fields)
 DETECT = Dialect()

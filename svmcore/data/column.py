@@ -138,6 +138,8 @@ class Column:
         if "distinct" in self.__dict__:
             values, codes = self.distinct
             return [values[code] for code in codes[rows].tolist()]
+        if getattr(self.cells, "num_chunks", 1) > 1:  # take would join them first
+            return [self.cells[row].as_py() for row in rows.tolist()]
         return cast(list[Any], self.cells.take(rows).to_pylist())
 
     def each(self, read: Callable[[Any], T]) -> list[T]:
@@ -155,10 +157,13 @@ class Column:
         parts = getattr(self.cells, "chunks", [self.cells]) if self.is_text else ()
         return self.once(text, lambda: any(text.encode() in bytes(part.buffers()[2] or b"") for part in parts))
 
-    def matches(self, pattern: str) -> bool:
+    def has_leading_zeros(self) -> bool:
+        """Whether some cell is digits with a zero in front."""
         import pyarrow.compute as pc
 
-        return self.is_text and bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
+        cells = pc.ascii_trim_whitespace(self.cells) if self.holds(" ") else self.cells
+        cells = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)))
+        return bool(pc.any(pc.ascii_is_decimal(cells)).as_py())
 
     def needs_mark(self, mark: str, unit: str = _SIGN) -> bool:
         """Whether some cell is a number with this decimal mark and none with the other, as 0,5 is but 1,250 is not."""

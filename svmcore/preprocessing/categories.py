@@ -20,6 +20,7 @@ from svmcore.schema import Field, Schema
 _RARE_COUNT = 5
 _RARE_SHARE = 0.01
 _MOST_SLOTS = 2000
+_FEW_VALUES = 20_000  # below this, filling an array takes less time than making a sparse matrix
 _TRUTH_SPELLINGS = {**TRUTH, "t": True, "f": False, "y": True, "n": False, "1": True, "0": False}
 
 
@@ -70,6 +71,8 @@ class Category(OneColumn):
         for state in set(states):
             if state and len(rows := np.flatnonzero(np.array([own == state for own in states])[codes])):
                 inputs.flag(self.column, state, rows, levels[codes[rows[0]]])
+        if len(codes) * self.width < _FEW_VALUES:
+            return (np.array(slots)[codes, None] == np.arange(self.width)) * np.array(self.heights or 1.0)
         own, ends = np.array(slots, np.int32)[codes], np.arange(len(codes) + 1, dtype=np.int32)
         if min(slots) < 0:
             own, ends = own[own >= 0], np.concatenate([[0], np.cumsum(own >= 0)])

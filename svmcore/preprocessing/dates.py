@@ -43,8 +43,10 @@ class _OfSeconds(OneColumn):
 
 
 def _waves(seconds: Any, period: float) -> tuple[Any, Any]:
-    angle, library = seconds % period * (math.tau / period), math if isinstance(seconds, float) else np
-    return library.sin(angle), library.cos(angle)
+    if isinstance(seconds, float):
+        return math.sin(angle := seconds % period * (math.tau / period)), math.cos(angle)
+    angles = (seconds - np.floor(seconds / period) * period) * (math.tau / period)  # NumPy's % is several times slower
+    return np.sin(angles), np.cos(angles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,8 @@ def fit_date(column: int, times: Floats, weight: Floats | None) -> Date | None:
     known = times[~np.isnan(times)]
     first, last = float(known.min()), float(known.max())
     cycles = tuple(
-        cycle for cycle, period in _CYCLES.items() if last - first >= 0.99 * period and np.ptp(known % period) > 0
+        cycle
+        for cycle, period in _CYCLES.items()
+        if last - first >= 0.99 * period and (np.ptp(known[:1000] % period) > 0 or np.ptp(known % period) > 0)
     )
     return Date(column, first, last, float(center), float(deviation), cycles)

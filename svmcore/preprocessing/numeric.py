@@ -3,6 +3,7 @@
 import math
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -50,18 +51,18 @@ class Numeric:
         ranged = len(self.low) == len(self.high) and len(self.low) in (0, self.width)
         return sized and ranged and bool(self.scale.all())
 
+    @cached_property
     @np.errstate(over="ignore")
-    def near(self) -> tuple[Floats, Floats]:
-        """Between these a value is not far from the trained range: it is outside by no more than that range's width."""
-        if not len(self.low):
-            return np.full(self.width, -np.inf), np.full(self.width, np.inf)
-        span = self.high - self.low
-        return np.nextafter(self.low - span, -np.inf), np.nextafter(self.high + span, np.inf)
+    def _figures(self) -> Floats:
+        """Center, scale, and the two ends of what is not far: outside the trained range by no more than its width."""
+        low, high = (self.low, self.high) if len(self.low) else np.full((2, self.width), [[-np.inf], [np.inf]])
+        far = np.nextafter([low - (high - low), high + (high - low)], [[-np.inf], [np.inf]])
+        return plain([self.center, self.scale, *far])
 
     def ordinary(self, schema: Schema) -> tuple[Floats, Floats]:
         """Between these a number needs only scaling: it is not far, overflows nothing and is no mark for no value."""
         safe = (np.abs(self.scale) > 1 / _ORDINARY) & (np.abs(self.center) < _ORDINARY)
-        low, high = (np.where(safe, bound.clip(-_ORDINARY, _ORDINARY), 0.0) for bound in self.near())
+        low, high = (np.where(safe, bound.clip(-_ORDINARY, _ORDINARY), 0.0) for bound in self._figures[2:])
         for slot, column in enumerate(self.inputs):
             own = schema[column]
             if own.bounds:
@@ -74,9 +75,9 @@ class Numeric:
         return low, high
 
     def transform(self, inputs: Inputs) -> Matrix:
-        columns, (low, high) = self.inputs, self.near()
+        columns, (low, high) = self.inputs, self._figures[2:]
         values, X = inputs.numbers(columns), np.empty((len(inputs), self.width))
-        if standardise(plain(values), np.arange(self.width), plain([self.center, self.scale, low, high]), X):
+        if standardise(plain(values), np.arange(self.width), self._figures, X):
             return X
         odd = ~((values > low) & (values < high) & np.isfinite(X))
         for slot in np.flatnonzero(odd.any(axis=0)).tolist():
@@ -212,9 +213,13 @@ def _unscaled(outputs: Floats, center: Floats, scale: Floats) -> list[float]:
 def standardise(values: Floats, columns: Ints, figures: Floats, out: Floats) -> bool:
     """`figures` has rows of centers, scales, lows and highs. True if all lie between those and stay finite."""
     center, scale, low, high, bad = figures[0], figures[1], figures[2], figures[3], 0
+    # Reading through `columns` keeps the loop from being vectorised, so that is done only where it must be.
+    in_order = True
+    for slot in range(len(columns)):
+        in_order &= columns[slot] == slot
     for i in range(len(values)):
         for slot in range(len(columns)):
-            value = values[i, columns[slot]]
+            value = values[i, slot] if in_order else values[i, columns[slot]]
             out[i, slot] = output = (value - center[slot]) / scale[slot]
             bad += not ((low[slot] < value) & (value < high[slot]) & (abs(output) < np.inf))
     return bad == 0

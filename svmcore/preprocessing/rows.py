@@ -31,14 +31,14 @@ class RowEncoder:
         keys: Sequence[Any] = schema.names if by_name else range(schema.width)
         self._numbers: list[tuple[Any, int, float, float, float, float, tuple[Numeric, int, int]]] = []
         self._others: list[tuple[Any, int, Mapping[str, tuple[int, float]], OneColumn, Field]] = []
-        self._texts: list[tuple[Any, int, Text]] = []
+        self._texts: list[tuple[Any, int, Text, Field]] = []
         for feature, offset in placed:
             if isinstance(feature, Numeric):
                 parts = (feature.columns, feature.center, feature.scale, *feature.ordinary(schema))
                 for slot, (j, *figures) in enumerate(zip(*(part.tolist() for part in parts), strict=True)):
                     self._numbers.append((keys[j], offset + slot, *figures, (feature, slot, j)))  # type: ignore[arg-type]
             elif isinstance(feature, Text):
-                self._texts.append((keys[feature.column], offset, feature))
+                self._texts.append((keys[feature.column], offset, feature, schema[feature.column]))
             elif isinstance(feature, OneColumn):
                 own, known = schema[feature.column], dict[str, tuple[int, float]]()
                 if isinstance(feature, Category):
@@ -64,7 +64,7 @@ class RowEncoder:
             for column, state, detail in found:
                 flags.setdefault((column, state), ([], detail))[0].append(i)
         if X is None:
-            parts = [text.entries(own, width, at) for (_, at, text), own in zip(self._texts, texts, strict=True)]
+            parts = [text.entries(own, width, at) for (_, at, text, _), own in zip(self._texts, texts, strict=True)]
             if out or not parts:
                 parts.append((np.fromiter(out, np.int64), np.fromiter(out.values(), np.float64)))
             X = as_csr(parts, len(rows), width)
@@ -88,9 +88,9 @@ class RowEncoder:
                 out[base + slot] = value
             elif state := feature.write(cell, own, out, base + offset):
                 found.append((feature.column, state, state == State.UNSEEN and own.level(cell)))
-        for n, (key, _, text) in enumerate(self._texts) if texts else ():
+        for n, (key, _, text, own) in enumerate(self._texts) if texts else ():
             # By position, since a row is written again if one of its names needs another spelling.
-            texts[n][i:] = [level := self._schema[text.column].level(row[key])]
+            texts[n][i:] = [level := own.level(row[key])]
             if not level:
                 found.append((text.column, State.EMPTY, None))
         return found

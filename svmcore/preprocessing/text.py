@@ -47,11 +47,11 @@ class Text(OneColumn):
 
     def entries(self, texts: Iterable[str], stride: int, offset: int) -> tuple[Ints, Floats]:
         """The outputs that are not zero, each under the key row * stride + offset + slot."""
-        slot_of, unknown = self._slot_of.get, repeat(-1)
+        slot_of, unknown, marks = self._slot_of.get, repeat(-1), self.marks
         slots: list[int] = []
         ends = []
         for text in texts:
-            slots += map(slot_of, words(text, self.marks), unknown)
+            slots += map(slot_of, words(text, marks), unknown)
             ends.append(len(slots))
         keys = _keyed(np.fromiter(slots, np.int64, len(slots)), np.array(ends, np.int64), stride, offset)
         keys.sort()

@@ -29,38 +29,42 @@ def read_delimited(text: TextStream, request: Request) -> Iterator[Table]:
     above = re.match(rb"(?:(.*\n)){0,%d}" % dialect.skipped_lines, block)
     assert above
     repeated = above[1] if header.names and header.width > 1 else None
-    block, first = block[above.end() :], True
+    start, first = above.end(), True
     del above
     while True:
-        last, end = text.at_end, _end_of_rows(block, separator, text.at_end)
-        if end:
-            rows = block if end == len(block) else block[:end]
-            if repeated and (at := 0 if rows.startswith(repeated) else rows.find(b"\n" + repeated) + 1 or -1) >= 0:
-                again = line + rows.count(b"\n", 0, at)
+        # The rows are block[start:end]. A block may be the whole file, so it is not copied to cut them out.
+        last, end = text.at_end, _end_of_rows(block, start, separator, text.at_end)
+        if end > start:
+            if repeated and (at := _line_start(block, repeated, start, end)) >= 0:
+                again = line + block.count(b"\n", start, at)
                 raise InputError(f"line {again} repeats the header, as where files were joined: remove it")
-            count = rows.count(b"\n")
-            if count > request.limits.rows and b'"' not in rows and b"\n\n" not in rows:
+            count, quoted = block.count(b"\n", start, end), block.find(b'"', start, end) >= 0
+            if count > request.limits.rows and not quoted and block.find(b"\n\n", start, end) < 0:
                 request.limits.check_shape(count, header.width)
-            if cells := _regular(rows, count, separator, header.width):
-                lines: Sequence[int] = range(line, line + count)
-            else:
-                cells, lines, end = _irregular(rows, line, separator, header.width, last)
-                count = rows.count(b"\n", 0, end)
+            lines: Sequence[int] = range(line, line + count)
+            if not (cells := _regular(block, start, end, count, separator, header.width)):
+                cells, lines, used = _irregular(block[start:end], line, separator, header.width, last)
+                end, count = start + used, block.count(b"\n", start, start + used)
             if len(lines):
                 columns = [Column(own) for own in cells]
                 if first and dialect.decimal is None:
-                    dialect = dialect.found(decimal=decimal_mark(columns, dialect.separator))
+                    bare_commas = separator == "," and not quoted
+                    dialect = dialect.found(decimal="." if bare_commas else decimal_mark(columns, dialect.separator))
                 yield finished_table(columns, header, dialect, lines, first, last)
                 first = False
             line += count
         if last:
             break
-        block = block[end:] + text.take()
+        block, start = block[end:] + text.take(), 0
     if first:
         raise InputError("the file has a header but no rows: add some, or set header=false if that line is data")
 
 
-def _end_of_rows(block: bytes, separator: str, last: bool) -> int:
+def _line_start(block: bytes, line: bytes, start: int, end: int) -> int:
+    return start if block.startswith(line, start) else block.find(b"\n" + line, start, end) + 1 or -1
+
+
+def _end_of_rows(block: bytes, start: int, separator: str, last: bool) -> int:
     """Where the rows end, before blank lines and the rows of bare separators that a spreadsheet pads with.
 
     One such row alone at the end is no padding: it is how a last row with no values is written.
@@ -68,23 +72,23 @@ def _end_of_rows(block: bytes, separator: str, last: bool) -> int:
     padding = b" \t\n\x1a" + separator.encode()
     tail = block[-4096:].rstrip(padding)
     filled = len(block) - min(len(block), 4096) + len(tail) if tail else len(block.rstrip(padding))
-    end = block.find(b"\n", filled) + 1 if filled else 0
+    end = block.find(b"\n", filled) + 1 if filled > start else start
     bare = (
         [line for line in block[end:].split(b"\n") if separator.encode() in line] if last and separator != " " else []
     )
     return block.find(b"\n", block.find(separator.encode(), end)) + 1 if len(bare) == 1 else end
 
 
-def _regular(rows: bytes, count: int, separator: str, width: int) -> list[Any] | None:
+def _regular(block: bytes, start: int, end: int, count: int, separator: str, width: int) -> list[Any] | None:
     """The columns if Arrow finds a row in every line as it stands, and there is no padded or unclosed quote."""
     if separator == " ":
         return None
-    if b'"' in rows:
-        last_line = rows[rows.rfind(b"\n", 0, -1) + 1 :]
-        if f'{separator} "'.encode() in rows or b'\n "' in rows or rows[:2] == b' "' or last_line.count(b'"') % 2:
+    if quoted := block.find(b'"', start, end) >= 0:
+        padded = block.find(f'{separator} "'.encode(), start, end) >= 0 or _line_start(block, b' "', start, end) >= 0
+        if padded or block.count(b'"', block.rfind(b"\n", 0, end - 1) + 1, end) % 2:
             return None
     try:
-        table = _parse(rows, separator, width)
+        table = _parse(memoryview(block)[start:end], separator, width, quoted)
     except pa.ArrowInvalid:
         return None
     return list(table.columns) if table.num_rows == count else None
@@ -104,7 +108,7 @@ def _irregular(rows: bytes, line: int, separator: str, width: int, last: bool) -
     if not kept:
         return [], [], used
     try:
-        table = _parse(b"".join([records[i] + b"\n" for i in kept]), mark, width)
+        table = _parse(b"".join([records[i] + b"\n" for i in kept]), mark, width, quoted=True)
     except pa.ArrowInvalid as error:
         for i in kept:
             if (found := len(cells_of(records[i], mark))) != width:
@@ -123,7 +127,7 @@ def _ragged(number: int, line: bytes, found: int, width: int, separator: str) ->
     )
 
 
-def _parse(rows: bytes, separator: str, width: int) -> Any:
+def _parse(rows: bytes | memoryview, separator: str, width: int, quoted: bool) -> Any:
     names = [str(j) for j in range(width)]
     # A row must not span more than two of Arrow's blocks.
     size = max(_BLOCK_BYTES, 64 * width, len(rows) // 16)
@@ -132,7 +136,7 @@ def _parse(rows: bytes, separator: str, width: int) -> Any:
         return csv.read_csv(
             pa.BufferReader(rows),
             csv.ReadOptions(column_names=names, block_size=min(size, 2**31 - 1), use_threads=len(rows) > size),
-            csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in rows, ignore_empty_lines=width > 1),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=width > 1),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
 

@@ -85,9 +85,10 @@ def _is_header(first: list[str], below: list[list[str]], line: int, request: Req
 
 def _has_row_names(rows: list[list[str]], i: int, width: int) -> bool:
     """Whether row i is a header that is one cell short because, as R writes it, each row below starts with its name."""
-    first, below = rows[i], [row for row in rows[i + 1 :] if any(row)]
+    first = rows[i]
     if len(first) != width - 1 or len(first) < 2 or not all(first) or any(map(_is_value, first)):
         return False
+    below = [row for row in rows[i + 1 :] if any(row)]
     if not below or any(len(row) != width for row in below) or not any(row[-1] for row in below):
         return False
     names = [row[0] for row in below]

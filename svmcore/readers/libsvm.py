@@ -29,9 +29,10 @@ _BLOCK_BYTES = 1 << 22
 
 def is_libsvm(data: bytes, expected: bool) -> bool:
     """Whether the first lines are in this format. Where it is `expected`, bare labels are too."""
-    lines = [line[:200] for line in islice(io.BytesIO(data), 200) if line.strip() and not line.startswith(b"#")]
-    if not lines or not _FIRST_WORD.match(lines[0]):
+    filled = (line[:200] for line in islice(io.BytesIO(data), 200) if line.strip() and not line.startswith(b"#"))
+    if not _FIRST_WORD.match(first := next(filled, b"")):
         return False
+    lines = [first, *filled]
     return any(map(_START.match, lines)) or (expected and all(map(_LABEL_ONLY.fullmatch, lines)))
 
 

@@ -24,16 +24,25 @@ class ByteStream:
         self._file: Any = file
         self._limits, self._count, self._ahead = limits, 0, b""
         self._seekable = file.seekable()
+        if self._seekable:
+            self._size = file.seek(0, io.SEEK_END)
+            file.seek(0)
         if self.peek(2) == b"\x1f\x8b":
             self._file, self._ahead = gzip.GzipFile(fileobj=_Rejoined(self._ahead, file)), b""
             self._seekable = False
 
     def peek(self, size: int) -> bytes:
-        self._ahead = self.read(size) + self._ahead
-        return self._ahead[:size]
+        start = self.read(size)
+        if self._seekable:
+            self._file.seek(-len(start), io.SEEK_CUR)
+        else:
+            self._ahead = start + self._ahead
+        return start
 
     def read(self, size: int | None = None) -> bytes:
         """`size` bytes, fewer only at the end; or all that is left."""
+        if self._seekable:
+            return self._read_in_place(size)
         content = io.BytesIO()
         content.write(self._ahead[:size])
         self._ahead = self._ahead[content.tell() :]
@@ -45,6 +54,14 @@ class ByteStream:
             self._limits.check_bytes(self._count)
             content.write(block)
         return content.getvalue()
+
+    def _read_in_place(self, size: int | None) -> bytes:
+        """A file of known size is checked before it is read, and in one piece, which spares a copy."""
+        start = self._file.tell()
+        end = self._size if size is None else min(self._size, start + size)
+        self._limits.check_bytes(end)
+        content: bytes = self._file.read(end - start)
+        return content
 
     def seekable_file(self) -> IO[bytes]:
         """For the formats that keep their index at the end. The reader counts what it unpacks from them."""
@@ -99,7 +116,7 @@ class TextStream:
             parts.append(self._as_utf8(raw))
             if b"\n" in parts[-1] or b"\r" in parts[-1][:-1]:
                 break
-        text = b"".join(filter(None, parts))
+        text = b"".join(list(filter(None, parts)))
         # A carriage return at the very end may be the first half of a line end.
         end = len(text) if self.exhausted else max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
         text, self._partial = text[:end], text[end:]

@@ -137,9 +137,13 @@ class Field:
             values = np.where(np.isin(values, list(self.no_value)), np.nan, values)
         return values if self.bounds is None else values.clip(*self.bounds)
 
+    @cached_property
+    def _raw(self) -> "Field":
+        return replace(self, sentinels=(), bounds=None, note="")
+
     def _numbers(self, column: Column) -> Floats:
         # Sentinels and bounds are found from the values, which are not parsed again to apply them.
-        raw = replace(self, sentinels=(), bounds=None, note="", thousands=self.thousands and column.holds("."))
+        raw = self._raw if not self.thousands or column.holds(".") else replace(self._raw, thousands=False)
 
         def read() -> Floats:
             bulk = raw.in_bulk(column)

@@ -173,7 +173,7 @@ def _padded_codes(column: Column, cells: list[Any], usual: Field, name: str, alo
     """Digits with zeros in front, such as postcodes, are no amounts."""
     if not cells or not all(_is_single(cell) and level_text(cell).isdigit() for cell in cells):
         return None
-    if not column.matches(r"^\s*0\d+\s*$"):
+    if not column.has_leading_zeros():
         return None
     if (field := _wordy_field(column, name, usual, alone)).kind == "unused":
         return usual if alone and not ID_NAME.search(name) else replace(field, note=f"{field.note}, and zeros in front")

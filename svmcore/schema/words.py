@@ -9,6 +9,7 @@ _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 # Nor have Thai, Lao, Burmese and Khmer, whose letters say too little alone: each two in a row count as a word.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"
 _LETTERS = re.compile(rf"[^\W{_IDEOGRAPHS}]+|[{_IDEOGRAPHS}]")
+_MAY_HAVE_MARKS = re.compile("[\u0300-\u036f\u0483-\u0489\u0591-\u1dff\u20d0-\u20ff\u3099\ua66f-\uabff]")
 _ASCII_WORDS = bytes(ord(letter.lower() if _LETTERS.match(letter) else " ") for letter in map(chr, range(256)))
 
 
@@ -18,7 +19,7 @@ def words(text: str, marks: bool = True) -> list[str]:
         # Bytes translate several times faster than text.
         return text.encode().translate(_ASCII_WORDS).decode().split()
     text = unicodedata.normalize("NFKC", text).casefold()
-    if not marks:
+    if not marks or not _MAY_HAVE_MARKS.search(text):
         return _LETTERS.findall(text)
     word, cluster = _patterns()
     found: list[str] = []
