@@ -18,7 +18,8 @@ def warm_up() -> None:
     machine = fit(narrow[:60], three, Params("svc", rbf(1.0)))
     machine.predict(narrow[:1])
     machine.decision(narrow[:1])
-    fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01)))
+    fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01), cache_size=1))
+    fit(np.tile(wide, 2), np.arange(600) % 2, Params("svc", rbf(0.01)))
     fit(narrow, (narrow[:, 0] > 0) * 1, Params("svc", linear()))
     fit(random.normal(size=(1600, 170)), (narrow[:, 0] > 0) * 1, Params("svc", linear(), C=1e-3))
     for kernel in (rbf(1.0), linear()):

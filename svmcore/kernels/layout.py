@@ -214,7 +214,7 @@ def split(layout: TileLayout, data: Floats, starts: Indices, indices: Any, dense
             for column in range(n_dense):
                 dense[row, column] = data[row, column] - centre[column]
     for row in range(count if expanded else 0):
-        norms[row, DENSE_SQUARES], norms[row, DENSE_SUMS] = _square_and_sum(dense[row])
+        norms[row, DENSE_SQUARES], norms[row, DENSE_SUMS] = square_and_sum(dense[row])
     filled = bounds[-1] if sparse else 0
     return PackedRows(dense, bounds, columns[:filled], values[:filled], norms)
 
@@ -230,7 +230,7 @@ def _spread(values: Floats, starts: Indices, indices: Any, width: int) -> Floats
 
 
 @reordered
-def _square_and_sum(x: Reals) -> tuple[float, float]:
+def square_and_sum(x: Reals) -> tuple[float, float]:
     square = total = 0.0
     for at in range(len(x)):
         square, total = square + np.float64(x[at]) ** 2, total + np.float64(x[at])

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices, Reals
 from svmcore.kernels.jit import as_int, compiled, inner
-from svmcore.kernels.layout import DENSE_SQUARES, DENSE_SUMS, PackedRows, Panel
+from svmcore.kernels.layout import DENSE_SQUARES, DENSE_SUMS, PackedRows, Panel, square_and_sum
 from svmcore.kernels.program import (
     ABSOLUTE,
     DEGREE,
@@ -165,7 +165,7 @@ def _factor(program: Floats, line: int, measured: Any, like: Reals) -> Any:
 
 
 @inner
-def _apply_kernel(program: Floats, tiles: Reals, start: int, count: int, out: Reals) -> None:
+def apply_kernel(program: Floats, tiles: Reals, start: int, count: int, out: Reals) -> None:
     """Turn `count` items from `start` in the three measures' tiles into kernel values in `out`."""
     stride = tiles.shape[1] * tiles.shape[2]
     if len(program) == 1 and program[0, WEIGHT] == 1 and program[0, FUNCTION] == EXPONENTIAL:
@@ -235,7 +235,7 @@ def _sweep(
                 if needed >> measure & 1:
                     _add_sparse_measures(measure, rows, group[member], panel, first, last, tiles[measure, member])
             values = matrix[slots[start + member], first * size :] if len(slots) else tiles[3, member]
-            _apply_kernel(program, tiles, member * tiles.shape[2], (last - first) * size, values)
+            apply_kernel(program, tiles, member * tiles.shape[2], (last - first) * size, values)
         if not len(slots):
             _add_sums(tiles[3], weights, ends, first, last, sums[start : start + len(group)])
 
@@ -273,9 +273,6 @@ def diagonal(program: Floats, rows: PackedRows) -> Floats:
     padded = (count + size - 1) // size * size
     tiles, out = np.zeros((3, 1, padded)), np.empty(padded)
     for row in range(count):
-        square = rows.norms[row, 0] if len(rows.bounds) else 0.0
-        for value in rows.dense[row]:
-            square += value * value
-        tiles[DOT, 0, row] = square
-    _apply_kernel(program, tiles, as_int(0), padded, out)
+        tiles[DOT, 0, row] = square_and_sum(rows.dense[row])[0] + (rows.norms[row, 0] if len(rows.bounds) else 0.0)
+    apply_kernel(program, tiles, as_int(0), padded, out)
     return out[:count]

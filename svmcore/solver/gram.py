@@ -46,7 +46,7 @@ class TiledGram(Gram):
         self.layout = TileLayout.of(X, kernel.program, centred)
         self.evaluator = Evaluator(kernel.program, self.layout)
         exact = self.layout.uncentred(X, kernel.program) if kernel.is_shift_invariant else self.layout
-        self._X, self._layouts = X, {np.float32: self.layout, np.float64: exact}
+        self._X, self.layouts = X, {np.float32: self.layout, np.float64: exact}
         self._rows: dict[Any, PackedRows] = {}
         self._laying_out = threading.Lock()
         self.index = np.arange(X.shape[0])
@@ -56,12 +56,12 @@ class TiledGram(Gram):
     def rows(self, dtype: Any) -> PackedRows:
         with self._laying_out:
             if dtype not in self._rows:
-                self._rows[dtype] = self._layouts[dtype].rows(self._X, dtype)
+                self._rows[dtype] = self.layouts[dtype].rows(self._X, dtype)
         return self._rows[dtype]
 
     def panel(self, members: Indices, dtype: Any) -> Panel:
         """`members` are rows of the data, as in `index`."""
-        return self._layouts[dtype].panel(self.rows(dtype), members)
+        return self.layouts[dtype].panel(self.rows(dtype), members)
 
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
         data, index = self.rows(dtype), self.index[rows]

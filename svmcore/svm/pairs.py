@@ -5,9 +5,10 @@ a table with scikit-learn's layout, where a row has a line for each class but it
 """
 
 import contextlib
+import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,16 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control, OutOfTime
 from svmcore.kernels.matrices import in_tasks
 from svmcore.params import Params
-from svmcore.solver.cache import CachedGram
-from svmcore.solver.gram import Gram, TiledGram
+from svmcore.solver.gram import Gram
 from svmcore.solver.problem import MAX_TIME, OVERFLOW, UNFINISHED
 from svmcore.solver.solve import ROUGH_GAP, solve
 from svmcore.svm import strategy
 from svmcore.svm.formulations import FIGURES, Formulation, formulate, interpret
-from svmcore.svm.small_pairs import SMALL_PAIR, pair_rows, solve_small, warm_start
+from svmcore.svm.pair_grams import ONE_MATRIX, PairGrams
+from svmcore.svm.small_pairs import pair_rows, solve_small, warm_start
 from svmcore.svm.thinning import FEWEST_OF_A_CLASS, thin
 
-_ONE_MATRIX, _BAND = 2500, 400  # rows
+_PILOT_TOL = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,12 @@ class PairSolver:
         groups = len(starts) - 1
         self.classes = np.column_stack(np.triu_indices(groups, 1)) if groups > 2 else np.array([(0, groups - 1)])
         self.last: Floats = np.zeros((2, max(1, groups - 1), len(targets)))
-        self._caches: dict[int, CachedGram] = {}
-        self._whole: Floats | None = None
+        self._grams, self._piloted = PairGrams(gram, starts), False
 
     def solve(self, params: Params, weights: Floats, keep: bool, control: Control) -> PairSolutions:
         """Even a start and an audit can outlast max_time. They are then broken off, for the model of a sample."""
         solved = PairSolutions(np.zeros(self.last.shape), np.zeros(len(self.classes), FIGURES))
-        rows, fewest = int(np.count_nonzero(weights)), max(_ONE_MATRIX, FEWEST_OF_A_CLASS * len(self._starts))
+        rows, fewest = int(np.count_nonzero(weights)), max(ONE_MATRIX, FEWEST_OF_A_CLASS * len(self._starts))
         if control.deadline == math.inf or rows <= fewest:
             self._solve_all(params, weights, solved, keep, control)
             return solved
@@ -68,13 +68,18 @@ class PairSolver:
         # With sums to meet, the solver has no sample of its own to go back to.
         rough = (outcomes == MAX_TIME) & (solved.figures["kkt_gap"] > ROUGH_GAP) & (params.type not in ("svc", "svr"))
         if (lacking := (outcomes == UNFINISHED) | rough).any():
-            sample = sample or self._solve_sample(params, weights, _ONE_MATRIX // 2, control.part(None, 0, 0))
+            sample = sample or self._solve_sample(params, weights, ONE_MATRIX // 2, control.part(None, 0, 0))
             self._fall_back(solved, lacking, *sample)
         return solved
 
     def _solve_all(self, params: Params, weights: Floats, solved: PairSolutions, keep: bool, control: Control) -> None:
         if strategy.solves_small(params, self._mean_pair):
             self._solve_small(params, weights, solved, control)
+        elif not self._piloted:
+            share = functools.partial(self._support_share, params, weights, control.part(None, 0, 0))
+            if strategy.stores_blocks(self.gram, np.diff(self._starts), weights, params, keep, share, control):
+                self._grams.store_blocks()
+            self._piloted = True
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
         self.last = solved.table
         # A pair that used up its share of the time gets what the others left over.
@@ -89,6 +94,11 @@ class PairSolver:
         rows, shares = thin(self._starts, weights, size)
         solver = PairSolver(self.gram.subset(rows), rows.searchsorted(self._starts), self._targets[rows])
         return rows, solver.solve(params, shares * len(rows) / np.count_nonzero(weights), False, control)
+
+    def _support_share(self, params: Params, weights: Floats, control: Control, size: int) -> float:
+        """The share of a pair's rows that are its support vectors, on average, in a sample of this size."""
+        table = self._solve_sample(replace(params, tol=max(params.tol, _PILOT_TOL)), weights, size, control)[1].table[0]
+        return float(np.count_nonzero(table) / table.size)
 
     def _fall_back(self, solved: PairSolutions, pairs: NDArray[np.bool_], rows: Indices, sample: PairSolutions) -> None:
         """Give these pairs the sample's solutions, of which nothing has been measured on the other rows."""
@@ -111,30 +121,27 @@ class PairSolver:
         """From one float64 Gram matrix or, if that would be large, from one for each two bands of classes."""
         data = (self.gram.diagonal, self._starts, self._targets, weights, self.last, solved.table)
         formulation, tol, size = Formulation.of(params), float(params.tol), len(weights)
-        if size <= _ONE_MATRIX:
-            everyone = np.arange(size)
-            whole = self._whole = self.gram.block(everyone, np.float64, control) if self._whole is None else self._whole
+        if size <= ONE_MATRIX:
+            everyone, whole = np.arange(size), self._grams.whole(control)
 
             def some(part: slice) -> None:
                 solve_small(formulation, tol, whole, everyone, *data, self.classes[part], solved.figures[part])
 
             in_tasks(some, len(self.classes), 200 * self._mean_pair**2, control)
             return
-        counts = np.diff(self._starts)
-        bands = np.where(counts < 2 * SMALL_PAIR, self._starts[:-1] // _BAND, -1)
-        of_row, members = bands.repeat(counts), {band: (bands == band).nonzero()[0] for band in bands.tolist()}
-        meetings = list(itertools.combinations_with_replacement(np.unique(bands[bands >= 0]).tolist(), 2))
-        alone = control.part(None, 0, 0, n_jobs=1)
+        grams, k, alone = self._grams, len(self._starts) - 1, control.part(None, 0, 0, n_jobs=1)
+        meetings = list(itertools.combinations_with_replacement(range(len(grams.bands)), 2))
 
         def meet(turn: int) -> None:
             control.pulse()
-            first, second = meetings[turn]
-            i, j = members[first][:, None], members[second]
-            pairs = (i * (2 * len(counts) - i - 1) // 2 + j - i - 1)[i < j] if len(counts) > 1 else j
-            present, figures = (of_row == first) | (of_row == second), solved.figures[pairs]
-            if len(pairs):
-                matrix = self.gram.block(present.nonzero()[0], np.float64, alone)
-                solve_small(formulation, tol, matrix, present.cumsum() - 1, *data, self.classes[pairs], figures)
+            chosen = sorted(set(meetings[turn]))
+            i, j = grams.bands[chosen[0]][:, None], grams.bands[chosen[-1]]
+            if len(pairs := (i * (2 * k - i - 1) // 2 + j - i - 1)[i < j]):
+                rows, places = np.concatenate([grams.band_rows[band] for band in chosen]), np.empty(size, np.intp)
+                places[rows], figures = np.arange(len(rows)), solved.figures[pairs]
+                solve_small(
+                    formulation, tol, grams.of_bands(chosen, alone), places, *data, self.classes[pairs], figures
+                )
                 solved.figures[pairs] = figures
 
         threads.run(meet, len(meetings), control.n_jobs)
@@ -173,20 +180,9 @@ class PairSolver:
         if not len(rows):
             return
         problem = formulate(formulation, targets, weights[rows])
-        gram = self._gram_of(pair, rows, params, budget, keep)
+        gram = self._grams.of_pair(tuple(sorted({first, second})), rows, params, budget, keep, control)
         guess = warm_start(problem, self.last, rows, lines)
         chosen = strategy.choose_strategy(problem, gram, guess, params)
         solution = solve(problem, gram, chosen, float(params.tol), control, guess, int(params.max_iter))
         solved.table[:, lines, rows] = interpret(formulation, targets, problem, solution.a, solution.audit, figures)
         figures["steps"], figures["outcome"] = figures["steps"] + solution.steps, solution.outcome
-
-    def _gram_of(self, pair: int, rows: Indices, params: Params, budget: float, keep: bool) -> Gram:
-        gram, starts = self.gram, self._starts.tolist()
-        if not isinstance(gram, TiledGram) or not strategy.caches_rows(gram, len(rows), params, keep):
-            return gram.subset(rows)
-        everyone = np.concatenate([np.arange(starts[c], starts[c + 1]) for c in np.unique(self.classes[pair])])
-        if not keep or 2 * len(rows) < len(everyone):
-            return CachedGram(gram.subset(rows), budget)
-        if pair not in self._caches:
-            self._caches[pair] = CachedGram(gram.subset(everyone), budget)
-        return self._caches[pair].subset(np.searchsorted(everyone, rows))

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from svmcore import cuda, resources
-from svmcore.arrays import Floats, Matrix
+from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.errors import InputError
 from svmcore.params import Params
@@ -25,6 +25,8 @@ _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a st
 _ROWS_FOR_A_START = 1500
 _NEWTON_WIDTH = 400  # columns
 _SECONDS_A_COLUMN = 1e-10  # in one kernel value, on a slow core
+_STORED_SHARE_ONE, _STORED_SHARE_SEVERAL = 0.85, 0.6  # of a sample's rows that are support vectors, by pairs
+_PAST_CACHE = 2000  # columns, from which the tiles outgrow the processor's cache and BLAS gains more
 _STIFF = 1e4  # C |x|^2
 MAX_LANDMARKS = 8192  # a fit holds four matrices of this size squared
 _SLOW_NARROW, _SLOW_WIDE = 20_000**2, 100_000**2  # kernel values
@@ -102,6 +104,36 @@ def parallel_pairs(gram: Gram, pairs: int, control: Control) -> int:
 def cache_bytes(params: Params, control: Control) -> float:
     budget = params.cache_size * 2**20 if params.cache_size else CACHE_SHARE * resources.memory_bytes()
     return budget * control.memory_share
+
+
+def is_wide(gram: Gram) -> TypeGuard[TiledGram]:
+    """Whether a kernel value takes longer to compute than to read from memory."""
+    return isinstance(gram, TiledGram) and gram.cost >= _WORTH_CACHING
+
+
+def stores_blocks(
+    gram: Gram,
+    counts: Indices,
+    weights: Floats,
+    params: Params,
+    keep: bool,
+    support_share: Callable[[int], float],
+    control: Control,
+) -> bool:
+    """Whether to compute every value once, in float64, for classes of these sizes.
+
+    The other way computes the rows of the support vectors alone, but twice, and within a class again for each pair.
+    """
+    rows = int(counts.sum())
+    if not is_wide(gram) or isinstance(gram, LinearGram) or np.count_nonzero(weights) < 0.7 * rows:
+        return False
+    largest = np.sort(counts)[-2:].prod() if len(counts) > 1 else 0
+    at_once = parallel_pairs(gram, math.comb(len(counts), 2), control)
+    values = rows**2 if keep else min(rows**2, (counts**2).sum() + 2 * at_once * largest)
+    if 8 * values > cache_bytes(params, control) or 0 <= params.max_iter < _STEPS_FOR_A_START:
+        return False
+    least = _STORED_SHARE_SEVERAL if len(counts) > 2 else _STORED_SHARE_ONE
+    return support_share(rows // SAMPLE_STRIDE) > least * (0.6 if gram.cost > _PAST_CACHE else 1)
 
 
 def caches_rows(gram: Gram, rows: int, params: Params, refitted: bool) -> bool:
