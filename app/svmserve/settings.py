@@ -54,6 +54,7 @@ class Settings(BaseSettings):
     job_priority: Literal["idle", "normal"] = "normal"
     job_retention_days: PositiveFloat = 30
     worker_timeout: PositiveFloat = 15
+    worker_probes: Path | None = None
 
     @field_validator("models", "uploads")
     @classmethod

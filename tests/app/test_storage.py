@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from svmserve.errors import ReadOnly, StorageFull, Unavailable
-from svmserve.storage import open_store
+from svmserve.errors import Misconfigured, ReadOnly, StorageFull, Unavailable
+from svmserve.storage import bucket, open_store
 from tests import backends
 
 
@@ -76,7 +76,7 @@ def test_a_failed_write_names_its_cause_and_leaves_nothing(tmp_path, monkeypatch
 
 def test_a_bucket_that_is_down_or_missing_is_not_taken_for_empty(s3, tmp_path):
     missing = open_store("s3://no-such-bucket")
-    for action in (missing.folders, lambda: missing.create("a", b"data")):
+    for action in (missing.folders, lambda: missing.read("a")):
         with pytest.raises(Unavailable, match="no-such-bucket"):
             action()
     store = open_store(s3.new_bucket())
@@ -91,3 +91,23 @@ def test_a_bucket_that_is_down_or_missing_is_not_taken_for_empty(s3, tmp_path):
                 action()
     finally:
         s3.start()
+
+
+def test_a_missing_bucket_is_named_as_the_cause_even_by_a_read(s3):
+    with pytest.raises(Misconfigured, match=r"NoSuchBucket.*create the bucket"):
+        open_store("s3://never-made").read("a")
+
+
+def test_a_file_that_meets_a_conflict_is_still_stored(s3, monkeypatch):
+    store, conflicts = open_store(s3.new_bucket()), [b"HTTP/1.1 409 Conflict\r\nContent-Length: 0\r\n\r\n"] * 2
+    monkeypatch.setattr(s3, "tamper", lambda piece: piece.startswith(b"PUT ") and conflicts and conflicts.pop())
+    store.put("file", b"model")
+    assert (store.read("file"), conflicts) == (b"model", [])
+
+
+def test_a_file_may_take_longer_to_send_than_an_answer_may_take(s3, monkeypatch):
+    monkeypatch.setattr(bucket, "ANSWER_SECONDS", 1)
+    store = open_store(s3.new_bucket())
+    monkeypatch.setattr(s3, "tamper", lambda piece: time.sleep(1.3 * piece.startswith(b"PUT ")))
+    store.put("file", b"model")
+    assert store.read("file") == b"model"

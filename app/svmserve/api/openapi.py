@@ -83,6 +83,7 @@ class DocumentedApi(FastAPI):
         components["schemas"] = extra["$defs"] | components["schemas"]
         for unused in ("HTTPValidationError", "ValidationError"):
             components["schemas"].pop(unused, None)
+        _constants_as_enums(components)
         keys = "SVMSERVE_API_KEY opens scoring and metrics; SVMSERVE_ADMIN_KEY opens everything."
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer", "description": keys}}
         return document
@@ -91,6 +92,16 @@ class DocumentedApi(FastAPI):
         """Swagger UI from this server's own files, so the page works with no internet."""
         self.add_api_route("/docs", _docs_page, include_in_schema=False)
         self.mount("/docs/assets", StaticFiles(directory=str(files("fastapi_swagger.resources"))))
+
+
+def _constants_as_enums(part: Any) -> None:
+    """A generated client takes a constant among a value's forms, such as C's "inf", for its only form."""
+    if isinstance(part, dict) and isinstance(forms := part.get("anyOf"), list):
+        for form in forms:
+            if "const" in form:
+                form["enum"] = [form.pop("const")]
+    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        _constants_as_enums(inner)
 
 
 async def _docs_page(request: Request) -> HTMLResponse:

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 
+from svmserve.errors import Unavailable
 from svmserve.jobs.connection import database_errors, open_engine
 from svmserve.jobs.job import JobRequest, Outcome, QueueStats, Totals
 from svmserve.records import Job, JobProgress, Status
@@ -23,6 +24,7 @@ QUEUE = "training"
 WORKFLOW = "train"
 
 POOL_SIZE = 5
+SET_UP_SECONDS = 60
 PROGRESS = "progress"
 STATES: dict[Status, list[str]] = {
     "queued": ["ENQUEUED"],
@@ -172,11 +174,16 @@ class Database:
     @contextmanager
     def _alone(self) -> Iterator[sa.Connection]:
         """A transaction in which no other process sets up the database. IF NOT EXISTS does not stop a collision."""
-        with self.engine.begin() as connection:
-            if self.engine.dialect.name == "postgresql":
-                # With no parameter, the statement leaves no snapshot behind for CREATE INDEX CONCURRENTLY to wait on.
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{_WORKERS.name}'))")
-            yield connection
+        # CREATE INDEX CONCURRENTLY waits for every snapshot. A statement that blocks on the lock holds one, and so
+        # does one with parameters until its transaction ends.
+        lock = f"SELECT pg_try_advisory_xact_lock(hashtext('{_WORKERS.name}'))"
+        for _ in range(SET_UP_SECONDS * 10):
+            with self.engine.begin() as connection:
+                if self.engine.dialect.name != "postgresql" or connection.exec_driver_sql(lock).scalar():
+                    yield connection
+                    return
+            time.sleep(0.1)
+        raise Unavailable("another process is still setting up the job database: try again shortly")
 
     def _migrate(self) -> None:
         """DBOS.migrate would connect in its own way, and rely on a session's lock. Neither holds behind a pooler."""

@@ -45,6 +45,7 @@ def run_worker(settings: Settings, stop: threading.Event | None = None) -> NoRet
     thread = threading.Thread(target=worker.run, name="worker", daemon=True)
     thread.start()
     while thread.is_alive() and not stop.is_set():
+        _mark(settings, "alive")
         time.sleep(0.05)
     status = 0 if stop.is_set() else 1
     stop.set()
@@ -117,6 +118,7 @@ class Worker:
                 if time.monotonic() - last_beat > timeout / 2:
                     in_touch_since = time.monotonic()
                 last_beat = time.monotonic()
+                _mark(self._settings, "ready")
                 # After an outage every heartbeat is old, so the living get one timeout to show themselves.
                 self._recover(database, attempts, judge=last_beat - in_touch_since > timeout)
                 attempts.keep_child_ready()
@@ -164,13 +166,20 @@ def sweep(settings: Settings, database: Database, older_than: float) -> None:
     Registry(settings).sweep(older_than)
 
 
+def _mark(settings: Settings, probe: str) -> None:
+    """A worker has no port, so a probe looks at the age of a file."""
+    if settings.worker_probes:
+        with suppress(OSError):
+            (settings.worker_probes / probe).touch()
+
+
 def _adopt_dbos_log() -> None:
     """Send DBOS's records to our handler, less those of a cancelled job, and of a failed one, which may quote data."""
     log = logging.getLogger("dbos")
     log.handlers, log.propagate = [logging.NullHandler()], True
     expected = JobFailed | Interrupted | dbos_error.DBOSAwaitedWorkflowCancelledError
     log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], expected)))
-    log.addFilter(lambda record: "was cancelled during execution" not in record.getMessage())
+    log.addFilter(lambda record: "recorded outcome" not in record.getMessage())
 
 
 def _follow_server() -> NoReturn:

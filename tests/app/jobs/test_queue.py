@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from svmcore.spec import TrainSpec
-from svmserve.errors import Invalid, NotFound, QueueFull, Unavailable
+from svmserve.errors import Invalid, Misconfigured, NotFound, QueueFull, Unavailable
 from svmserve.jobs.database import Database
 from svmserve.jobs.worker import sweep
 from tests import backends
@@ -133,3 +133,12 @@ def test_a_server_that_only_scores_imports_no_database_library():
     code = "import sys, svmserve.jobs, svmserve.registry; "
     code += "print([m for m in ('dbos', 'sqlalchemy', 'sklearn') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_database_file_that_was_removed_is_named_as_the_cause(site):
+    site.submit()
+    for path in site.folder.glob("jobs.sqlite*"):
+        path.unlink()
+    for action in (site.submit, site.jobs.list):
+        with pytest.raises(Misconfigured, match=r"jobs\.sqlite was removed.*restart"):
+            action()
