@@ -9,6 +9,8 @@ import joblib
 import numpy as np
 from scipy import sparse
 from sklearn import svm
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from svmcore.arrays import Floats, as_dense, canonical
@@ -45,6 +47,11 @@ def read_joblib(path: Path) -> Model:
 
 def from_estimator(estimator: Any) -> Model:
     *steps, final = _flattened(estimator)
+    sigmoids = None
+    if isinstance(final, CalibratedClassifierCV):
+        calibrated, sigmoids = _calibration(final)
+        *inner, final = _flattened(calibrated)
+        steps += inner
     ours = isinstance(final, BaseSVM)
     svm_type = final._type if ours else _TYPES.get(type(final))
     if svm_type is None:
@@ -55,6 +62,10 @@ def from_estimator(estimator: Any) -> Model:
     machine = final.machine_ if ours else _machine(final, svm_type)
     if machine.kernel is None:
         raise ModelFileError("a precomputed or callable kernel cannot be carried over: use a kernel expression")
+    if sigmoids is not None:
+        if final.decision_function_shape == "ovo" and machine.n_classes > 2:
+            raise ModelFileError('a calibrated decision_function_shape="ovo" cannot be carried over: use "ovr"')
+        machine = replace(machine, platt=sigmoids, label_rule="class_sigmoids", class_weight=None)
     encoder, shift = encoder_of(steps, final)
     if shift.any():
         machine = _shifted(machine, shift)
@@ -67,6 +78,21 @@ def from_estimator(estimator: Any) -> Model:
         _labels(final.classes_) if svm_type in CLASSIFIERS else None,
         {name: "inf" if value == math.inf else value for name, value in settings.items()},
     )
+
+
+def _calibration(calibrated: Any) -> tuple[Any, Floats]:
+    """The one estimator inside a CalibratedClassifierCV, and A and B of each class's sigmoid."""
+    parts = getattr(calibrated, "calibrated_classifiers_", None)
+    if parts is None:
+        raise ModelFileError("the CalibratedClassifierCV was never fitted: fit it, then save it again")
+    if len(parts) > 1 or calibrated.method != "sigmoid":
+        raise ModelFileError(
+            f"a CalibratedClassifierCV of {len(parts)} {calibrated.method} model(s) cannot be carried over: "
+            'fit it with ensemble=False and method="sigmoid"'
+        )
+    sigmoids = np.array([(one.a_, one.b_) for one in parts[0].calibrators], np.float64)
+    # Of two classes only the second has one. The first's, of the negated score, is its complement.
+    return parts[0].estimator, np.vstack([sigmoids * [1, -1], sigmoids]) if len(sigmoids) == 1 else sigmoids
 
 
 def _machine(final: Any, svm_type: SvmType) -> Machine:
@@ -104,6 +130,8 @@ def _flattened(estimator: Any) -> list[Any]:
     """The steps in order, with a search replaced by its winner."""
     if hasattr(estimator, "best_estimator_"):
         return _flattened(estimator.best_estimator_)
+    if type(estimator) is FrozenEstimator:
+        return _flattened(estimator.estimator)
     if type(estimator) is Pipeline:
         return [inner for _, step in estimator.steps for inner in _flattened(step)]
     return [estimator]

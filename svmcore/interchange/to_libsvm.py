@@ -37,6 +37,8 @@ def export_libsvm(model: Model, path: str | os.PathLike[str]) -> Exported:
     factor = machine.kernel.single
     if factor is None or factor.name not in KERNELS:
         raise InputError(f"{_NO_FORM}: its kernel is {machine.kernel}, and LIBSVM has only {', '.join(KERNELS)}")
+    if machine.label_rule == "class_sigmoids":
+        raise InputError(f"{_NO_FORM}: it is calibrated for each class, and LIBSVM calibrates each pair")
     indices, ranges = _scaling(model)
     labels, notes = _labels(model)
 

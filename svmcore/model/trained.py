@@ -96,7 +96,7 @@ class Model:
         self.spec, self.report, self.encoder, self.machine = spec, report, encoder, machine
         self.classes, self._floor = report.classes, report.min_prediction
         # Other libraries label by the margin even where they have probabilities, and an import keeps that rule.
-        by_margin = machine.certificate is None and self.has_probabilities
+        by_margin = machine.certificate is None and self.has_probabilities and machine.label_rule != "class_sigmoids"
         self.labeller = replace(machine, platt=None) if by_margin else machine
 
     def __repr__(self) -> str:

@@ -17,6 +17,9 @@ from svmcore.params import CLASSIFIERS, StopReason, SvmType
 MAX_FEATURES = 2**28
 
 
+LabelRule = Literal["top_score", "votes", "class_sigmoids"]
+
+
 @dataclass(frozen=True)
 class Certificate:
     """The float64 audit of a fit: the worst KKT gap of its pairs of classes, and the sums of their objectives.
@@ -42,6 +45,7 @@ class Expansion:
     """`kernel` is None where rows are given as kernel values against the training rows.
 
     `platt` has A and B for each pair: P(first class) = 1 / (1 + exp(A s + B)), where s favours the first class.
+    Under the rule `class_sigmoids` it has them for each class and its "ovr" score, as scikit-learn calibrates.
     `steps` (for each pair), a regression's `tube` (its half-width) and the `device` that scores large batches are
     known from the fit, and are not saved.
     """
@@ -57,7 +61,7 @@ class Expansion:
     margin: Floats
     platt: Floats | None = None
     class_weight: tuple[float, ...] | None = None
-    label_rule: Literal["top_score", "votes"] = "top_score"
+    label_rule: LabelRule = "top_score"
     certificate: Certificate | None = None
     warnings: tuple[str, ...] = ()
     steps: tuple[int, ...] = ()
@@ -83,7 +87,7 @@ class _Meta(msgspec.Struct, forbid_unknown_fields=True):
     kernel: str
     n_features: Annotated[int, msgspec.Meta(ge=1, le=MAX_FEATURES)]
     class_weight: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e300)], ...] | None
-    label_rule: Literal["top_score", "votes"]
+    label_rule: LabelRule
     certificate: Certificate | None
     warnings: tuple[str, ...]
 
@@ -140,6 +144,7 @@ def _checked_fields(stored: Any, arrays: dict[str, NDArray[Any]]) -> dict[str, A
     n_support, support = take("n_support", np.int64, None), take("support", np.int64, None)
     groups, count, classifier = len(n_support), len(support), meta.type in CLASSIFIERS
     pairs = max(1, math.comb(groups, 2))
+    by_class = meta.label_rule == "class_sigmoids"
     checks = {
         "the kernel leaves a parameter open": any(factor.unset for factor in kernel.factors),
         "n_support does not fit the type": groups < 2 if classifier else groups != 1,
@@ -166,7 +171,7 @@ def _checked_fields(stored: Any, arrays: dict[str, NDArray[Any]]) -> dict[str, A
         "intercept": take("intercept", np.float64, pairs),
         "at_bound": take("at_bound", np.bool_, count),
         "margin": take("margin", np.float64, pairs, finite=False),
-        "platt": take("platt", np.float64, pairs, 2) if "platt" in arrays else None,
+        "platt": take("platt", np.float64, groups if by_class else pairs, 2) if by_class or "platt" in arrays else None,
         "class_weight": meta.class_weight,
         "label_rule": meta.label_rule,
         "certificate": meta.certificate,

@@ -82,7 +82,12 @@ class Machine(Expansion):
         platt, k = self.platt, self.n_classes
         if platt is None:
             raise InputError("this model has no probabilities: train it with probability=True")
-        p = self._answer(X, lambda scores: calibration.probabilities(-scores if k == 2 else scores, platt, k))
+        if self.label_rule == "class_sigmoids":
+            scores = self.decision(X)
+            logs = -np.logaddexp(0, (np.c_[-scores, scores] if k == 2 else scores) * platt[:, 0] + platt[:, 1])
+            p = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+        else:
+            p = self._answer(X, lambda scores: calibration.probabilities(-scores if k == 2 else scores, platt, k))
         return p, (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
 
     def __getstate__(self) -> dict[str, Any]:

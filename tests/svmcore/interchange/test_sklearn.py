@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from sklearn import svm
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
@@ -203,3 +204,22 @@ def test_none_that_an_imputer_let_through_keeps_its_own_output(carried):
     assert_same(carried(pipeline), pipeline, frame)
     with pytest.raises(ModelFileError, match="None stays a category"):
         carried(fitted(SimpleImputer(strategy="constant", fill_value="cook")))
+
+
+@pytest.mark.parametrize("k", [2, 3, 4])
+@pytest.mark.parametrize("inside", [True, False], ids=["around a pipeline", "at a pipeline's end"])
+def test_a_calibrated_classifier_keeps_its_probabilities_and_labels(carried, k, inside):
+    X, y = numbers(0, k)
+    X[:, 0] += y
+    steps = [StandardScaler(), svm.SVC(class_weight="balanced")]
+    calibrated = CalibratedClassifierCV(make_pipeline(*steps) if inside else steps[1], ensemble=False)
+    estimator = (calibrated if inside else make_pipeline(steps[0], calibrated)).fit(X, y)
+    model, rows = carried(estimator), numbers(1)[0]
+    np.testing.assert_allclose(model.predict_proba(rows), estimator.predict_proba(rows), atol=1e-9)
+    assert model.predict(rows).tolist() == estimator.predict(rows).tolist()
+
+
+@pytest.mark.parametrize("options", [{"ensemble": True}, {"ensemble": False, "method": "isotonic"}])
+def test_a_calibration_that_is_not_one_sigmoid_a_class_is_refused(carried, options):
+    with pytest.raises(ModelFileError, match='ensemble=False and method="sigmoid"'):
+        carried(CalibratedClassifierCV(svm.SVC(), **options).fit(*numbers(0)))
