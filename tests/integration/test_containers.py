@@ -52,7 +52,9 @@ def engine(*arguments, content=b"", check=True):
 
 
 def ask(container, method, path, file=b"", check=True, **request):
-    text = engine("exec", "-i", container, "python", "-c", ASK, json.dumps([method, path, request]), content=file, check=check)
+    text = engine(
+        "exec", "-i", container, "python", "-c", ASK, json.dumps([method, path, request]), content=file, check=check
+    )
     return text if text is None or path == "/metrics" else json.loads(text)
 
 
@@ -60,7 +62,9 @@ class Site:
     def __init__(self, stack):
         self.stack, self.prefix = stack, f"svmserve-test-{secrets.token_hex(3)}"
         self.database = f"{self.prefix}-database"
-        stack.callback(engine, "volume", "rm", "-f", *(f"{self.prefix}-{name}" for name in ("rows", "models", "var")), check=False)
+        stack.callback(
+            engine, "volume", "rm", "-f", *(f"{self.prefix}-{name}" for name in ("rows", "models", "var")), check=False
+        )
 
     def start_database(self):
         options = ["-e", "POSTGRES_USER=svmserve", "-e", "POSTGRES_PASSWORD=password", "--network=none"]
