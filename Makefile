@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: run test test-lowest lint bench up iris
+.PHONY: run test test-lowest test-clients test-infrastructure test-containers image fuzz lint bench up iris
 .DELETE_ON_ERROR:
 
 # The API, the console and a training worker. More flags: make run ARGS="--port 9000"
@@ -22,6 +22,38 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/python -c "import svmcore; svmcore.warm_up()"
 	.venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
+
+# Other people's clients. Each has an environment of its own, because their pins conflict with ours.
+CLIENTS ?= .venv-clients
+test-clients: .venv/.has-test $(foreach name,kserve mlserver openapi-python-client,$(CLIENTS)/$(name))
+	CLIENTS=$(CLIENTS) $(BIN)/pytest tests/integration/test_clients.py $(ARGS)
+
+$(CLIENTS)/%:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet $* || { rm -rf $@; false; }
+
+# Needs PostgreSQL, pgbouncer, nginx, openssl, and SeaweedFS's weed, which conda-forge has.
+test-infrastructure: .venv/.has-test
+	$(BIN)/pytest tests/integration/test_infrastructure.py tests/app/test_storage.py tests/app/jobs/test_faults.py $(ARGS)
+
+# Where no image registry can be reached: make test-containers ENGINE=podman STAND_INS=1
+ENGINE ?= docker
+IMAGE ?= localhost/svmserve:test
+ifdef STAND_INS
+export CONTAINERS_CONF = $(CURDIR)/tests/integration/containers.conf
+export POSTGRES_IMAGE = localhost/stand-in-postgres
+BUILD = --isolation chroot --pull-never --build-arg BASE=localhost/stand-in-python --build-arg BUILDER=localhost/stand-in-builder
+endif
+image: | $(BIN)/pip
+	$(if $(STAND_INS),PATH=$(BIN):$$PATH tests/integration/stand-ins.sh)
+	BUILDAH_FORMAT=docker $(ENGINE) build $(BUILD) --tag $(IMAGE) .
+	$(ENGINE) images $(IMAGE)
+
+test-containers: .venv/.has-test .venv/.has-containers image
+	ENGINE=$(ENGINE) IMAGE=$(IMAGE) $(BIN)/pytest tests/integration/test_containers.py $(ARGS)
+
+# Spoilt files, bodies and model files, under a cap on memory. For longer: make fuzz ARGS="--seconds 3600 --seed 7"
+fuzz: .venv/.has-test
+	$(BIN)/python -m tests.fuzzing $(ARGS)
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
