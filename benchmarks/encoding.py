@@ -1,12 +1,14 @@
 """Reading and encoding: a large mixed CSV file against DuckDB's bare read of it, and the rows of a request.
 
-python -m benchmarks.encoding [file] [rows]
+python -m benchmarks.encoding [file] [rows] [scoring]
 """
 
 import multiprocessing
 import resource
+import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -34,6 +36,7 @@ def write_mixed(path: Path, rows: int) -> None:
     columns += ["TIMESTAMP '2023-01-01' + to_seconds(floor(random() * 3e7)::BIGINT) AS seen"]
     columns += ["CASE WHEN random() < 0.3 THEN 'left' ELSE 'stayed' END AS outcome"]
     with duckdb.connect(config={"threads": 1}) as database:
+        database.sql("SET enable_progress_bar = false")
         database.sql("SELECT setseed(0)").fetchall()
         database.sql(f"SELECT {', '.join(columns)} FROM range({rows}) t(i)").write_csv(str(path))
 
@@ -76,6 +79,31 @@ def large_file() -> None:
         print_table([*header, "peak bytes a row"], map(measure, SIZES))
 
 
+def scoring_memory() -> None:
+    """`svmserve predict` as a whole process. A small process starts it, since a child inherits its parent's peak."""
+    launch = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    launch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+
+    def command(folder: str, *arguments: str) -> tuple[float, float]:
+        started, words = time.perf_counter(), [sys.executable, "-c", launch, sys.executable, "-m", "svmserve"]
+        printed = subprocess.check_output([*words, *arguments], cwd=folder, text=True, stderr=subprocess.DEVNULL)
+        return time.perf_counter() - started, int(printed.split()[-1]) / 1024
+
+    def measure(folder: str):
+        write_mixed(Path(folder, "fit.csv"), 1000)
+        command(folder, "train", "fit.csv", "-m", "m", "--target", "outcome", "--kernel", "linear", "--no-validation")
+        write_mixed(Path(folder, "part.csv"), 250_000)
+        header, rows = Path(folder, "part.csv").read_bytes().split(b"\n", 1)
+        for copies in (4, 40):
+            with (path := Path(folder, "rows.csv")).open("wb") as file:
+                file.writelines([header + b"\n", *[rows] * copies])
+            seconds, peak = command(folder, "predict", "rows.csv", "--keep", "customer", "--scores", "-o", "out.csv")
+            yield [f"{250_000 * copies:,}", path.stat().st_size / 2**20, seconds, peak]
+
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["`svmserve predict`, rows x 20", "file, MB", "seconds", "peak, MB"], measure(folder))
+
+
 def request_rows() -> None:
     import pandas as pd
     from sklearn.compose import make_column_transformer
@@ -109,6 +137,6 @@ def microseconds(encode, rows, calls: int) -> float:
 
 
 if __name__ == "__main__":
-    for case, run in {"file": large_file, "rows": request_rows}.items():
+    for case, run in {"file": large_file, "rows": request_rows, "scoring": scoring_memory}.items():
         if case in sys.argv[1:] or not sys.argv[1:]:
             run()
