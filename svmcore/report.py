@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from svmcore.dialect import Dialect
-from svmcore.params import StopReason, SvmType
+from svmcore.params import Loss, StopReason, SvmType
 
 if TYPE_CHECKING:  # the client reads reports, and must not load Numba
     from svmcore.prediction import Machine
 
 Label = bool | int | float | str
+GeometryName = Literal["standard", "weighted", "mapped"]
 
 
 class _Record(BaseModel):
@@ -103,6 +104,10 @@ class Parameters(_Record):
     """The values that a fit used, with defaults and tuning resolved. One that does not apply is null."""
 
     kernel: str
+    geometry: GeometryName = Field(
+        default="standard", description="What was learnt for the encoded columns: nothing, weights, or maps too."
+    )
+    loss: Loss = "hinge"
     C: float | Literal["inf"] | None = None
     gamma: float | None = None
     nu: float | None = None
@@ -113,6 +118,8 @@ class Candidate(_Record):
     parameters: dict[str, float] = Field(description="The searched options' values.")
     score: float | None = Field(description="The mean over its folds; null if it was skipped or could not be fitted.")
     folds: int = Field(description="Fewer than the search's if it was dropped early; 0 if only tried on a subsample.")
+    kernel: str | None = Field(default=None, description="With geometry, the recipe tried under kernel=auto.")
+    geometry: GeometryName | None = None
 
 
 class Tuning(_Record):
@@ -122,6 +129,8 @@ class Tuning(_Record):
     best: dict[str, float]
     grid: list[Candidate]
     complete: bool = Field(description="False if max_time ended the search early.")
+    kernel: str | None = Field(default=None, description="With geometry, the recipe chosen under kernel=auto.")
+    geometry: GeometryName | None = None
 
 
 class FitCertificate(_Record):
@@ -164,6 +173,9 @@ class Report(_Record):
     certificate: FitCertificate | None = None
     split: Split | None = None
     validation: Validation | None = None
+    importance: dict[str, float] | None = Field(
+        default=None, description="Each column's share of the rise in held-out loss when it is shuffled, largest first."
+    )
     tuning: Tuning | None = None
     warnings: list[str] = []
     data_hash: str | None = Field(default=None, description="SHA-256 of the training data.")

@@ -80,17 +80,24 @@ class TrainSpec(ReadOptions):
         "auto", description="The kind of SVM; auto chooses svc or svr by the target."
     )
     kernel: str = Field(
-        "rbf", description="linear, poly, rbf, sigmoid, laplacian, or an expression: 0.5*rbf(gamma=2) + linear()."
+        "auto",
+        description="auto learns the columns' geometry, the kernel, gamma and C. Or linear, poly, rbf, sigmoid, "
+        "laplacian, or an expression: 0.5*rbf(gamma=2) + linear().",
     )
-    C: Cost | None = Field(None, description='The cost of a margin violation (default 1); "inf" is the hard margin.')
+    loss: Literal["auto", "hinge", "squared_hinge"] = Field(
+        "auto", description="What a margin violation costs in svc and svr; auto squares it where the kernel is learnt."
+    )
+    C: Cost | None = Field(
+        None, description='The cost of a margin violation (default: learnt, or 1); "inf" is the hard margin.'
+    )
     nu: Annotated[float, Field(gt=0, le=1)] | None = Field(
         None, description="The most margin errors allowed, as a share of rows (default 0.5; one_class 0.05)."
     )
     epsilon: NotNegative | None = Field(
-        None, description="svr's free error, in the target's units (default 0.1 standard deviations)."
+        None, description="svr's free error, in the target's units (default: learnt, or 0.1 standard deviations)."
     )
     gamma: Positive | Literal["scale", "auto"] | None = Field(
-        None, description="The kernel's coefficient: a number, scale (the default) or auto."
+        None, description="The kernel's coefficient: a number, scale (the default) or auto. Makes kernel=auto rbf."
     )
     degree: int = Field(3, ge=0, le=100, description="The polynomial kernel's degree.")
     coef0: float = Field(0.0, allow_inf_nan=False, description="The constant in the poly and sigmoid kernels.")
@@ -111,7 +118,7 @@ class TrainSpec(ReadOptions):
     numeric: Columns = Field((), description="Columns of amounts, taken as they are, whatever they look like.")
     text: Columns = Field((), description="Columns of free text.")
     scale: bool = Field(True, description="Standardise numeric columns and a regression target.")
-    tune: bool = Field(False, description="Search the C, gamma, epsilon or nu not given, by cross-validation.")
+    tune: bool = Field(False, description="Search the kernel, C, gamma, epsilon or nu not given, by cross-validation.")
     metric: Literal[ClassMetric, RegressionMetric] | None = Field(
         None, description="The scikit-learn scorer that tune maximises (default accuracy, balanced_accuracy or r2)."
     )
@@ -152,6 +159,8 @@ class TrainSpec(ReadOptions):
                 )
         if isinstance(self.max_vectors, int) and svm_type not in ("svc", "svr"):
             raise InputError(f"max_vectors does not apply to type {svm_type}: leave it out, or use type svc or svr")
+        if self.loss == "squared_hinge" and svm_type not in ("svc", "svr"):
+            raise InputError(f"loss={self.loss} does not apply to type {svm_type}: leave it out, or use svc or svr")
         if math.inf == self.C and svm_type != "svc":
             raise InputError(f"C=inf is the hard margin, which only svc has: give {svm_type} a finite C")
         metrics = get_args(ClassMetric if svm_type in CLASSIFIERS else RegressionMetric)
@@ -176,7 +185,7 @@ class TrainSpec(ReadOptions):
     def _kernel_parses(cls, value: Any) -> Any:
         if isinstance(value, Kernel):
             return str(value)
-        if isinstance(value, str):
+        if isinstance(value, str) and value != "auto":
             parse_kernel(value)
         return value
 

@@ -7,6 +7,7 @@ from svmcore.params import Params
 from svmcore.preprocessing import Encoder
 from svmcore.readers import read_table
 from svmcore.svm import fit
+from svmcore.training import train
 
 
 def warm_up() -> None:
@@ -24,6 +25,7 @@ def warm_up() -> None:
     fit(random.normal(size=(1600, 170)), (narrow[:, 0] > 0) * 1, Params("svc", linear(), C=1e-3))
     for kernel in (rbf(1.0), linear()):
         fit(narrow[:60], three, Params("svc", kernel, loss="squared_hinge", max_vectors=9))
+    train(narrow[:60], three, validation=False)
     Encoder.fit(read_table(narrow)).encode(narrow)
     texts = read_table([{"text": "one row of free text here"}, {"text": "and one more row of free text"}])
     Encoder.fit(texts).encode(texts)

@@ -73,6 +73,10 @@ def facts(report: "Report") -> dict[str, str]:
     parameters, certificate, tuning = report.parameters, report.certificate, report.tuning
     kernel = re.sub(r"\d+\.\d{6,}(e[-+]\d+)?", lambda digits: f"{float(digits[0]):.4g}", parameters.kernel)
     found = {"Type": f"{TYPES[report.type]} ({report.type_reason})", "Kernel": kernel}
+    if parameters.geometry != "standard":
+        found["Geometry"] = f"learnt: {'a weight' if parameters.geometry == 'weighted' else 'a map'} for each column"
+    if parameters.loss != "hinge":
+        found["Loss"] = "squared hinge"
     for name in ("C", "nu", "epsilon"):
         if (value := getattr(parameters, name)) is not None:
             found[name] = "inf (hard margin)" if value == "inf" else number(value)

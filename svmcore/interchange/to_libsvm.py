@@ -34,6 +34,8 @@ def export_libsvm(model: Model, path: str | os.PathLike[str]) -> Exported:
     """Write `path`, and `path`.range if rows must go through svm-scale first."""
     path, machine = Path(path), model.machine
     assert machine.kernel is not None
+    if model.encoder.geometry is not None:
+        raise InputError(f"{_NO_FORM}: kernel=auto learnt a geometry for its columns; train it with kernel=rbf")
     factor = machine.kernel.single
     if factor is None or factor.name not in KERNELS:
         raise InputError(f"{_NO_FORM}: its kernel is {machine.kernel}, and LIBSVM has only {', '.join(KERNELS)}")

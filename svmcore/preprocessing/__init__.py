@@ -5,6 +5,7 @@ from svmcore.preprocessing.dates import Date, TimeOfDay
 from svmcore.preprocessing.encoder import ColumnInfo, Encoder, LeftOut
 from svmcore.preprocessing.feature import Feature
 from svmcore.preprocessing.findings import Encoded, Findings
+from svmcore.preprocessing.geometry import Geometry
 from svmcore.preprocessing.numeric import Empty, Numeric, Vector
 from svmcore.preprocessing.sparse import Sparse
 from svmcore.preprocessing.text import Text
@@ -18,6 +19,7 @@ __all__ = [
     "Encoder",
     "Feature",
     "Findings",
+    "Geometry",
     "LeftOut",
     "Numeric",
     "Sparse",

@@ -23,6 +23,7 @@ from svmcore.preprocessing.categories import Category
 from svmcore.preprocessing.feature import Feature
 from svmcore.preprocessing.findings import Encoded, Findings
 from svmcore.preprocessing.fitting import FeatureFitter
+from svmcore.preprocessing.geometry import Geometry
 from svmcore.preprocessing.inputs import Inputs
 from svmcore.preprocessing.numeric import Numeric, standardise
 from svmcore.preprocessing.rows import RowEncoder
@@ -54,7 +55,7 @@ class LeftOut:
 
 
 class Encoder:
-    """Features, in the order of their outputs. `encoding` is that of the training file, if it was a code page."""
+    """Features in the order of their outputs, then any geometry. `encoding` is the training file's, if a code page."""
 
     def __init__(
         self,
@@ -62,7 +63,9 @@ class Encoder:
         features: Sequence[Feature],
         reasons: Iterable[tuple[int, str]] = (),
         encoding: str | None = None,
+        geometry: Geometry | None = None,
     ) -> None:
+        self.geometry = geometry
         self.schema, self.features, self.reasons, self.encoding = schema, tuple(features), tuple(reasons), encoding
         self.n_inputs, self.names, self.named = schema.width, schema.names, schema.named
         *offsets, self.n_features = accumulate((feature.width for feature in features), initial=0)
@@ -92,6 +95,9 @@ class Encoder:
         features, encoding = fitter.features(), table.dialect.encoding or "utf"
         return cls(schema, features, sorted(fitter.left_out.items()), None if encoding.startswith("utf") else encoding)
 
+    def with_geometry(self, geometry: Geometry | None) -> "Encoder":
+        return Encoder(self.schema, self.features, self.reasons, self.encoding, geometry)
+
     def read(
         self, source: Any, options: ReadOptions = DETECT, *, name: str | None = None, limits: Limits = DEFAULT_LIMITS
     ) -> Iterator[Table]:
@@ -108,11 +114,15 @@ class Encoder:
 
         With the same `findings` for each batch of a file, the warnings of the last cover them all.
         """
+        found = self._encode(rows, findings)
+        return found if self.geometry is None else Encoded(self.geometry.apply(found.X), found.warnings, found.empty)
+
+    def _encode(self, rows: Any, findings: Findings | None = None) -> Encoded:
         if type(rows) is list or type(rows) is tuple:
             if not rows:
                 raise InputError(NO_ROWS)
             if type(rows[0]) is not dict and (array := self._as_array(rows)) is not None:
-                return self.encode(array)
+                return self._encode(array)
             try:
                 if (encoder := self._row_encoder(rows[0])) is not None:
                     return encoder.encode(rows)
@@ -126,7 +136,8 @@ class Encoder:
 
     def transform(self, table: Table) -> Matrix:
         """The vectors of some rows of the table that the schema was inferred from."""
-        return self._vectors(Inputs(self.schema, table, (), own=True))
+        X = self._vectors(Inputs(self.schema, table, (), own=True))
+        return X if self.geometry is None else self.geometry.apply(X)
 
     def _encode_table(self, table: Table, findings: Findings) -> Encoded:
         if table.sparse and not self.numeric:
@@ -180,7 +191,7 @@ class Encoder:
         """Encoded vectors as JSON rows in the user's units. A column that is left out has None, or no name."""
         if self._is_matrix:
             return [self._row(self.features[0].decode(vectors[[i]], self.schema)) for i in range(vectors.shape[0])]
-        rows = []
+        rows, vectors = [], vectors if self.geometry is None else self.geometry.inverse.apply(vectors)
         for i in range(vectors.shape[0]):
             vector, cells = as_dense(vectors[[i]])[0], {}
             for feature, offset in self.placed:
@@ -232,6 +243,7 @@ class Encoder:
         features = [{**storage.fields_of(feature), "offset": offset} for feature, offset in self.placed]
         described: dict[str, Any] = {"n_inputs": self.n_inputs, "names": self.schema.header, "features": features}
         described["fields"] = {str(j): own.describe() for j, own in self.schema.fields.items()}
+        described["geometry"] = self.geometry and self.geometry.describe()
         as_json: dict[str, Any] = msgspec.to_builtins(described, enc_hook=lambda array: array.tolist())
         return as_json
 
@@ -239,12 +251,12 @@ class Encoder:
     def nbytes(self) -> int:
         """Roughly the memory that it holds once it has encoded rows."""
         texts = sum(len(getattr(feature, "levels", ())) for feature in self.features)
-        first = self.features[0]
-        return 250 * (texts + (len(first.scaled) if isinstance(first, Sparse) else self.n_features)) + 1000
+        first, learnt = self.features[0], self.geometry.nbytes if self.geometry else 0
+        return 250 * (texts + (len(first.scaled) if isinstance(first, Sparse) else self.n_features)) + learnt + 1000
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """JSON metadata and named arrays."""
-        return storage.split(self.schema, self.features, self.reasons, self.encoding)
+        return storage.split(self.schema, self.features, self.reasons, self.encoding, self.geometry)
 
     @classmethod
     def from_parts(cls, meta: Any, arrays: Mapping[str, Any]) -> "Encoder":

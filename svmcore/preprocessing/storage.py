@@ -15,6 +15,7 @@ from svmcore.errors import ModelFileError
 from svmcore.preprocessing.categories import Category
 from svmcore.preprocessing.dates import Date, TimeOfDay
 from svmcore.preprocessing.feature import Feature
+from svmcore.preprocessing.geometry import Geometry
 from svmcore.preprocessing.numeric import Empty, Numeric, Vector
 from svmcore.preprocessing.sparse import Sparse
 from svmcore.preprocessing.text import Text
@@ -38,6 +39,7 @@ class _Stored(msgspec.Struct):
     taken: tuple[_Index, ...]
     reasons: tuple[tuple[_Index, str], ...]
     encoding: str | None
+    geometry: bool = False
 
 
 def fields_of(feature: Any) -> dict[str, Any]:
@@ -45,7 +47,7 @@ def fields_of(feature: Any) -> dict[str, Any]:
 
 
 def split(
-    schema: Schema, features: Sequence[Feature], reasons: Reasons, encoding: str | None
+    schema: Schema, features: Sequence[Feature], reasons: Reasons, encoding: str | None, geometry: Geometry | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """JSON, and the features' arrays under names like "0.center"."""
     plain, arrays = [], {}
@@ -54,18 +56,22 @@ def split(
             array = own.pop(name)
             arrays[f"{i}.{name}"] = np.ascontiguousarray(array, np.float64 if array.dtype.kind == "f" else np.int64)
         plain.append(own)
+    if geometry is not None:
+        arrays |= {f"geometry.{field.name}": getattr(geometry, field.name) for field in fields(geometry)}
     columns: Any = [(j, own.describe()) for j, own in sorted(schema.fields.items())]
     usual: Any = schema.usual.describe()
     stored = _Stored(
         plain, schema.width, schema.header, columns, usual, schema.index_base, schema.taken, reasons, encoding
     )
+    stored.geometry = geometry is not None
     return msgspec.json.decode(msgspec.json.encode(stored)), arrays
 
 
-def join(meta: Any, arrays: Mapping[str, Any]) -> tuple[Schema, list[Feature], Reasons, str | None]:
+def join(meta: Any, arrays: Mapping[str, Any]) -> tuple[Schema, list[Feature], Reasons, str | None, Geometry | None]:
     try:
         stored = msgspec.convert(meta, _Stored)
-        features = [_feature(own, f"{i}.", arrays) for i, own in enumerate(stored.features)]
+        features = [_part(_FEATURES[own["kind"]], own, f"{i}.", arrays) for i, own in enumerate(stored.features)]
+        geometry = _part(Geometry, {}, "geometry.", arrays) if stored.geometry else None
         ReadOptions(encoding=stored.encoding)
     except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
         if isinstance(error, ModelFileError):
@@ -76,7 +82,7 @@ def join(meta: Any, arrays: Mapping[str, Any]) -> tuple[Schema, list[Feature], R
     if not features or not all(feature.width > 0 and feature.is_sound(schema) for feature in features):
         raise _damaged("a feature's parts do not fit together")
     if any(isinstance(feature, Sparse) for feature in features):
-        fits = len(features) == 1
+        fits = len(features) == 1 and geometry is None
     else:
         used = [j for feature in features for j in feature.inputs]
         fits = min(used) >= 0 and max(used) < count <= len(used) + _MOST_UNUSED
@@ -85,7 +91,9 @@ def join(meta: Any, arrays: Mapping[str, Any]) -> tuple[Schema, list[Feature], R
     listed = all(j < count for j, _ in (*stored.reasons, *stored.fields))
     if not (fits and named and taken and listed and all(map(_is_sound, [schema.usual, *schema.fields.values()]))):
         raise _damaged("its features do not fit its columns")
-    return schema, features, stored.reasons, stored.encoding
+    if geometry is not None and not geometry.is_sound(sum(feature.width for feature in features)):
+        raise _damaged("its geometry is not one rising map for each output")
+    return schema, features, stored.reasons, stored.encoding, geometry
 
 
 def category_field(levels: Sequence[str]) -> Field:
@@ -123,8 +131,7 @@ def _is_sound(own: Field) -> bool:
     return 0 <= own.size <= _LONGEST and all(map(math.isfinite, (*own.sentinels, *(own.bounds or ()))))
 
 
-def _feature(own: dict[str, Any], prefix: str, arrays: Mapping[str, Any]) -> Feature:
-    kind = _FEATURES[own["kind"]]
+def _part(kind: Any, own: dict[str, Any], prefix: str, arrays: Mapping[str, Any]) -> Any:
     hints = get_type_hints(kind)
     values = {}
     for name in (field.name for field in fields(kind)):
@@ -135,8 +142,7 @@ def _feature(own: dict[str, Any], prefix: str, arrays: Mapping[str, Any]) -> Fea
                 raise _damaged(f"array {prefix + name} is not a list of finite {dtype.__name__} values")
         else:
             values[name] = msgspec.convert(own[name], hints[name])
-    feature: Feature = kind(**values)
-    return feature
+    return kind(**values)
 
 
 def _damaged(what: str) -> ModelFileError:

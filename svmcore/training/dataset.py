@@ -75,7 +75,7 @@ class Dataset:
             self.table, self.weight, self.schema, scale=spec.scale, one_class=self.type == "one_class"
         )
         X = encoder.transform(self.table)
-        return encoder, Trainer(spec, self.type, X, self.y, self.weight, self.classes, self.splitter)
+        return encoder, Trainer(spec, self.type, X, self.y, self.weight, self.classes, self.splitter, encoder.placed)
 
 
 def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Limits) -> Dataset:

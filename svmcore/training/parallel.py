@@ -8,6 +8,7 @@ from svmcore.control import Control
 
 # Smaller fits spend most of their time in Python, where threads only take turns.
 _PARALLEL_ROWS = 20_000
+LEARNING_ROWS = 5000  # what learning a geometry costs, as the rows of a fit
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

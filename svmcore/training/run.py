@@ -13,14 +13,14 @@ from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits
 from svmcore.errors import FitWarning, InputError
 from svmcore.model import Model
-from svmcore.prediction import Machine
 from svmcore.readers import read_table
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
 from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
+from svmcore.training.importance import Rises, shares_of
 from svmcore.training.leakage import plan_split
-from svmcore.training.trainer import Hyperparameters, Trainer
+from svmcore.training.trainer import Fit, Trainer
 from svmcore.training.tuning import ParameterGrid, tune
 from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
 
@@ -61,15 +61,14 @@ def train(
     if tuned:
         seen = splits.fitted(0).encoded()[1] if splits and splits.single else trainer
         tuning = _tune(seen, control.part("tune", 0.02, searched), notes)
-    hyperparameters = tuning.best if tuning else {}
 
     started = time.monotonic()
-    machine = trainer.fit(hyperparameters, control.part("fit", searched, fitted))
+    fit = trainer.fit(tuning, control.part("fit", searched, fitted))
     seconds = time.monotonic() - started
-    notes += _fit_notes(machine, dataset)
-    validation = (
-        _validate(splits, hyperparameters, seconds, control.part("validate", fitted, 1), notes) if splits else None
-    )
+    machine, encoder = fit.machine, encoder.with_geometry(fit.geometry)
+    notes += _fit_notes(fit, dataset)
+    part = control.part("validate", fitted, 1)
+    validation, rises = _validate(splits, tuning, seconds, part, notes) if splits else (None, [])
     machine = replace(machine, support=dataset.table.rows[machine.support].astype(np.intp))
 
     report = Report(
@@ -83,10 +82,11 @@ def train(
         dialect=table.dialect,
         columns=dataset.schema.describe(),
         left_out={column.name: column.reason for column in encoder.left_out},
-        parameters=trainer.parameters(hyperparameters),
+        parameters=fit.parameters,
         split=plan.split,
         validation=validation,
-        tuning=tuning,
+        importance=shares_of(rises, encoder),
+        tuning=fit.tuning,
         warnings=list(dict.fromkeys(notes)),
         data_hash=fingerprint(source, table, y, sample_weight),
         **machine_facts(machine),
@@ -151,12 +151,12 @@ def _tune(trainer: Trainer, control: Control, notes: list[str]) -> Tuning:
 
 
 def _validate(
-    splits: Splits, hyperparameters: Hyperparameters, fit_seconds: float, control: Control, notes: list[str]
-) -> Validation | None:
+    splits: Splits, tuning: Tuning | None, fit_seconds: float, control: Control, notes: list[str]
+) -> tuple[Validation | None, list[Rises | None]]:
     try:
         if control.remaining() < fit_seconds / 2:
             raise OutOfTime
-        validation = validate(splits, hyperparameters, control)
+        validation, rises = validate(splits, tuning, control)
     except OutOfTime:
         notes.append("validation was dropped to keep within max_time: raise max_time to have it")
     except InputError as error:
@@ -165,14 +165,22 @@ def _validate(
         notes += validation.warnings
         if unmeasured := [one.label for one in validation.per_class or () if one.recall is None]:
             notes.append(f"validation does not cover the classes {unmeasured[:5]}: they have too few rows")
-        return validation
-    return None
+        return validation, rises
+    return None, []
 
 
-def _fit_notes(machine: Machine, dataset: Dataset) -> list[str]:
+def _fit_notes(fit: Fit, dataset: Dataset) -> list[str]:
+    machine = fit.machine
     notes, share = list(machine.warnings), len(machine.support) / len(dataset)
-    # The nu types set the share themselves.
-    if share > 0.9 and len(dataset) >= FEWEST_ROWS and machine.type in ("svc", "svr"):
+    if fit.cut_short:
+        notes.append("max_time ended the learning of the kernel early: raise max_time for a better model")
+    # The nu types set the share themselves, and under the squared loss a large one is usual.
+    if (
+        share > 0.9
+        and fit.parameters.loss == "hinge"
+        and len(dataset) >= FEWEST_ROWS
+        and machine.type in ("svc", "svr")
+    ):
         remedy = "" if dataset.spec.tune else ": try tune"
         notes.append(
             f"{share:.0%} of the rows are support vectors, so the model may be memorising or underfitting{remedy}"

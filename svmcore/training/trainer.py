@@ -1,29 +1,53 @@
 """Encoded rows and a spec, turned into the solver's inputs: defaults resolved, a regression target standardised."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.arrays import Floats, Matrix
+from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.kernels import default_gamma, parse_kernel
 from svmcore.model.metrics import mean_and_deviation
-from svmcore.params import Params, SvmType, class_weights
+from svmcore.params import Loss, Params, SvmType, class_weights
 from svmcore.prediction import Machine
-from svmcore.report import Label, Parameters
+from svmcore.preprocessing import Geometry
+from svmcore.report import Label, Parameters, Tuning
 from svmcore.spec import REGRESSORS, TrainSpec, applies
 from svmcore.splitting import Fold, Splitter
 from svmcore.svm import fit
+from svmcore.training.auto import Placed, Recipe, Sample, learn, recipes_for
 
 Hyperparameters = Mapping[str, float]
-"""Values for some of C, gamma, nu and epsilon, in the units that a user gives them in."""
+"""Values for some of C, gamma, nu and epsilon, in the units that a user gives them in; under a recipe, factors on the
+values that it learnt."""
+
+# As a share of the held-out error, a tube this narrow costs no accuracy.
+_TUBE = 0.1
+_FEWEST_ROWS = 30  # to learn a kernel from
+_LEARNING_SHARE = 0.4  # of the time that is left
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`tuning` is the search that led to it, in the values of `parameters`. It is `cut_short` if learning was."""
+
+    machine: Machine
+    geometry: Geometry | None
+    parameters: Parameters
+    tuning: Tuning | None
+    cut_short: bool
 
 
 class Trainer:
-    """`y` holds class codes, numbers, or is None; `target` is `y` as the solver sees it."""
+    """`y` holds class codes, numbers, or is None; `target` is `y` as the solver sees it.
+
+    `recipes` are the ways in which kernel="auto" may learn from these rows, the default first.
+    """
 
     def __init__(
         self,
@@ -34,9 +58,15 @@ class Trainer:
         weight: Floats,
         classes: Sequence[Label] | None,
         splitter: Splitter,
+        placed: Placed,
     ) -> None:
         self.spec, self.type, self.X, self.y, self.weight, self.classes = spec, svm_type, X, y, weight, classes
-        self.splitter, self.kernel = splitter, parse_kernel(spec.kernel)
+        self.splitter, self.placed = splitter, placed
+        self.kernel = parse_kernel("rbf" if spec.kernel == "auto" else spec.kernel)
+        self.recipe: Recipe | None = None
+        self.geometry: Geometry | None = None
+        usual: Loss = "squared_hinge" if isinstance(spec.max_vectors, int) else "hinge"
+        self.loss = usual if spec.loss == "auto" else spec.loss
         self.target, self.mean, self.unit, self.deviation = y, 0.0, 1.0, 1.0
         self.class_weight = None
         if y is not None and classes is not None:
@@ -47,6 +77,9 @@ class Trainer:
             if spec.scale:
                 self.target, self.mean, self.unit = (y - mean) / self.deviation, mean, self.deviation
         self.defaults = self._defaults()
+        automatic = spec.kernel == "auto" and spec.gamma is None and spec.scale and spec.device == "cpu"
+        automatic = automatic and svm_type in ("svc", "svr") and max(len(weight), weight.sum()) >= _FEWEST_ROWS
+        self.recipes = recipes_for(placed) if automatic else []
 
     def _defaults(self) -> dict[str, float]:
         """The value of every option that this type and kernel read."""
@@ -63,8 +96,43 @@ class Trainer:
         """The folds on which to compare candidates."""
         return self.splitter.folds(len(self.weight), self.y, self.spec.seed)
 
+    def take(self, rows: Indices) -> "Trainer":
+        """On some of the rows, with the same classes, class weights and unit for the target."""
+        assert self.y is not None and self.target is not None
+        part = copy.copy(self)
+        part.X, part.y, part.target, part.weight = self.X[rows], self.y[rows], self.target[rows], self.weight[rows]
+        part.splitter = self.splitter.take(rows)
+        return part
+
+    def learnt(self, recipe: Recipe, control: Control) -> "Trainer":
+        """With the recipe's kernel, and the geometry and defaults that these rows give it, if they are enough."""
+        assert self.target is not None
+        spec, class_weight = self.spec, None if self.class_weight is None else np.array(self.class_weight)
+        result = copy.copy(self)
+        result.recipe = recipe
+        sample = Sample.of(self.X, self.target, self.weight, class_weight, self.splitter, spec.seed)
+        if sample is None:
+            return result
+        found = learn(recipe, sample, self.placed, None if spec.loss == "hinge" else spec.C, control)
+        result.kernel, result.geometry = parse_kernel(recipe.kernel), found.geometry
+        result.X = result.mapped(self.X)
+        result.loss = "hinge" if spec.loss == "hinge" or math.inf == spec.C else "squared_hinge"
+        # The squared loss pulls on a usual row with 2 C times its residual, and the hinge loss with C.
+        values = {"gamma": found.gamma, "C": found.C * (2 * found.residual if result.loss == "hinge" else 1)}
+        values |= {"epsilon": _TUBE * found.residual * self.deviation} if self.type == "svr" else {}
+        result.defaults = self.defaults | {name: value for name, value in values.items() if getattr(spec, name) is None}
+        return result
+
+    def mapped(self, X: Matrix) -> Matrix:
+        return X if self.geometry is None else self.geometry.apply(X)
+
+    def values(self, hyperparameters: Hyperparameters) -> dict[str, float]:
+        if self.recipe is None:
+            return {**self.defaults, **hyperparameters}
+        return {name: value * hyperparameters.get(name, 1) for name, value in self.defaults.items()}
+
     def params(self, hyperparameters: Hyperparameters) -> Params:
-        spec, values = self.spec, {**self.defaults, **hyperparameters}
+        spec, values = self.spec, self.values(hyperparameters)
         return Params(
             type=self.type,
             kernel=self.kernel.resolved(gamma=values.get("gamma"), degree=spec.degree, coef0=spec.coef0),
@@ -77,16 +145,36 @@ class Trainer:
             seed=spec.seed,
             max_iter=spec.max_iter or -1,
             device=spec.device,
-            loss="squared_hinge" if isinstance(spec.max_vectors, int) else "hinge",
+            loss=self.loss,
             max_vectors=None if spec.max_vectors == "all" else spec.max_vectors,
         )
 
-    def parameters(self, hyperparameters: Hyperparameters) -> Parameters:
-        values = {**self.defaults, **hyperparameters}
-        shown = {name: "inf" if value == math.inf else value for name, value in values.items()}
-        return Parameters.model_validate({"kernel": str(self.params(hyperparameters).kernel), **shown})
+    def fit(self, tuning: Tuning | None, control: Control) -> Fit:
+        """Learn the recipe that `tuning` chose, or else the default one, and fit with the hyperparameters it chose."""
+        trainer, best, start, cut_short = self, tuning.best if tuning else {}, 0.0, False
+        if self.recipes:
+            chosen = (one for one in self.recipes if tuning and one == (tuning.kernel, tuning.geometry))
+            start = 0.4
+            learning = control.part(None, 0, start, _LEARNING_SHARE * control.remaining())
+            trainer, cut_short = self.learnt(next(chosen, self.recipes[0]), learning), learning.expired()
+        machine = trainer._solve(best, control.part(None, start, 1))
+        tuning = tuning and trainer._in_values(tuning)
+        return Fit(machine, trainer.geometry, trainer._parameters(best), tuning, cut_short)
 
-    def fit(self, hyperparameters: Hyperparameters, control: Control) -> Machine:
+    def _parameters(self, hyperparameters: Hyperparameters) -> Parameters:
+        shown = {name: "inf" if value == math.inf else value for name, value in self.values(hyperparameters).items()}
+        geometry = self.recipe.geometry if self.recipe and self.geometry else "standard"
+        kernel = str(self.params(hyperparameters).kernel)
+        return Parameters.model_validate({"kernel": kernel, "geometry": geometry, "loss": self.loss, **shown})
+
+    def _in_values(self, tuning: Tuning) -> Tuning:
+        def absolute(given: Hyperparameters) -> dict[str, float]:
+            return {name: self.values(given)[name] for name in given}
+
+        grid = [one.model_copy(update={"parameters": absolute(one.parameters)}) for one in tuning.grid]
+        return tuning.model_copy(update={"best": absolute(tuning.best), "grid": grid})
+
+    def _solve(self, hyperparameters: Hyperparameters, control: Control) -> Machine:
         """A machine that answers in the target's own units."""
         control.report(0)
         machine = fit(

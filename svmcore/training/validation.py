@@ -9,10 +9,11 @@ from svmcore.arrays import Indices
 from svmcore.control import Control
 from svmcore.errors import InputError
 from svmcore.model.metrics import Predictions, measure
-from svmcore.report import Validation
+from svmcore.report import Tuning, Validation
 from svmcore.training.dataset import Dataset
-from svmcore.training.parallel import run_each
-from svmcore.training.trainer import Hyperparameters, ran_out_of_time
+from svmcore.training.importance import Rises, rises_of
+from svmcore.training.parallel import LEARNING_ROWS, run_each
+from svmcore.training.trainer import ran_out_of_time
 from svmcore.training.tuning import tune
 
 FEWEST_ROWS = 20
@@ -55,23 +56,24 @@ class Splits:
         return self.folds[fold].test
 
 
-def validate(splits: Splits, hyperparameters: Hyperparameters, control: Control) -> Validation:
-    """With a single split, `hyperparameters` must have been chosen on `splits.fitted(0)` alone.
+def validate(splits: Splits, tuning: Tuning | None, control: Control) -> tuple[Validation, list[Rises | None]]:
+    """The metrics and each fold's importances. With one split, `tuning` must have searched `splits.fitted(0)` alone.
 
     How well a model holds over time varies from one period to the next, which the latest alone cannot show. So two
     earlier periods are scored too, and one that did clearly worse is reported instead. The search has seen those,
     which can only make them less likely to be chosen.
     """
     if not (splits.in_time and splits.count == 1):
-        return _score(splits, hyperparameters, control)
-    periods = [_score(splits, hyperparameters, control.part(None, 0, 1 / _PERIODS))]
+        return _score(splits, tuning, control)
+    latest, rises = _score(splits, tuning, control.part(None, 0, 1 / _PERIODS))
+    periods = [latest]
     with suppress(InputError, OutOfTime):
         while len(periods) < _PERIODS and (splits := Splits(splits.fitted(0), tuned=False)).count == 1:
             if len(splits.held_out(0)) < FEWEST_ROWS:
                 break
             part = control.part(None, len(periods) / _PERIODS, (len(periods) + 1) / _PERIODS)
-            periods.append(_score(splits, hyperparameters, part))
-    return _cautious(periods)
+            periods.append(_score(splits, tuning, part, importance=False)[0])
+    return _cautious(periods), rises
 
 
 def _cautious(periods: list[Validation]) -> Validation:
@@ -95,27 +97,32 @@ def _errors(found: Validation) -> tuple[float, float]:
     return (0, 0) if found.r2 is None else (1 - found.r2, 1)
 
 
-def _score(splits: Splits, hyperparameters: Hyperparameters, control: Control) -> Validation:
+def _score(
+    splits: Splits, tuning: Tuning | None, control: Control, importance: bool = True
+) -> tuple[Validation, list[Rises | None]]:
     dataset = splits.dataset
     folds = range(splits.count)
 
-    def answer(fold: int, part: Control) -> Predictions:
+    def answer(fold: int, part: Control) -> tuple[Predictions, Rises | None]:
         if part.expired():
             raise OutOfTime
         fitted = splits.fitted(fold)
         encoder, trainer = fitted.encoded()
-        tuning = tune(trainer, part.part(None, 0, 0.9)) if splits.nested else None
-        machine = trainer.fit(tuning.best if tuning else hyperparameters, part.part(None, 0.9 if tuning else 0, 1))
-        if ran_out_of_time(machine) or (tuning and not tuning.complete):
+        own = tune(trainer, part.part(None, 0, 0.9)) if splits.nested else tuning
+        fit = trainer.fit(own, part.part(None, 0.9 if splits.nested else 0, 1))
+        if fit.cut_short or ran_out_of_time(fit.machine) or (splits.nested and own and not own.complete):
             raise OutOfTime
-        return Predictions.of(
-            machine, encoder.transform(dataset.table.take(splits.held_out(fold))), fitted.min_prediction
-        )
+        rows, rises = splits.held_out(fold), None
+        X = encoder.with_geometry(fit.geometry).transform(dataset.table.take(rows))
+        if importance and dataset.y is not None:
+            rises = rises_of(encoder, fit.machine, (X, dataset.y[rows], dataset.weight[rows]), len(folds), part)
+        return Predictions.of(fit.machine, X, fitted.min_prediction), rises
 
     fits = len(folds) * (_FITS_IN_A_SEARCH if splits.nested else 1)
-    predictions = Predictions.joined(run_each(answer, folds, control, fits * len(dataset)))
+    answers = run_each(answer, folds, control, fits * (len(dataset) + LEARNING_ROWS * (dataset.spec.kernel == "auto")))
+    predictions = Predictions.joined([one for one, _ in answers])
     rows = np.concatenate([splits.held_out(fold) for fold in folds])
     truth = None if dataset.y is None else dataset.y[rows]
     clusters = dataset.splitter.take(rows).clusters()
     metrics = measure(predictions, truth, dataset.weight[rows], dataset.classes, dataset.positive, clusters)
-    return Validation(method=splits.method, **dict(metrics))
+    return Validation(method=splits.method, **dict(metrics)), [rises for _, rises in answers]

@@ -92,7 +92,11 @@ def encode(encoder, X):
         X = X.copy()
         X[:, feature["scaled"]] /= feature["scale"]
         return X
-    return (X[:, feature["columns"]] - feature["center"]) / feature["scale"]
+    X = (X[:, feature["columns"]] - feature["center"]) / feature["scale"]
+    for x, one in zip(X.T, encoder["geometry"] or (), strict=False):
+        inside = x.clip(one["knots"][0], one["knots"][-1])
+        x[:] = np.interp(inside, one["knots"], one["values"]) + one["slope"] * (x - inside)
+    return X
 
 
 @pytest.mark.parametrize(

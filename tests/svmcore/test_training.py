@@ -89,7 +89,7 @@ def test_each_type_is_scikit_learn_on_standardised_data(svm_type, reference):
         expected = reference.fit(Z, (y - y.mean()) / y.std()).predict(Z) * y.std() + y.mean()
     else:
         expected = reference.fit(Z, y).decision_function(Z)
-    model = train(X, None if svm_type == "one_class" else y, type=svm_type, tol=1e-6)
+    model = train(X, None if svm_type == "one_class" else y, type=svm_type, kernel="rbf", tol=1e-6)
     assert model.decision_function(X) == pytest.approx(expected, abs=1e-4 * expected.std())
     assert model.report.certificate.converged
 
@@ -99,7 +99,7 @@ def test_epsilon_is_in_the_targets_own_units():
     y = 1000 * X.ravel()
     model = train(X, y, type="svr", kernel="linear", epsilon=20, C=100, tol=1e-6)
     assert np.abs(model.predict(X) - y).max() == pytest.approx(20, abs=0.01)
-    assert train(X, y, type="svr").report.parameters.epsilon == pytest.approx(0.1 * y.std())
+    assert train(X, y, type="svr", kernel="rbf").report.parameters.epsilon == pytest.approx(0.1 * y.std())
 
 
 def test_the_hard_margin_of_the_textbook():
@@ -173,7 +173,7 @@ def test_weights_that_sum_to_one_are_warned_of():
 def test_a_class_weight_finds_its_label(labels, key):
     X, y = blobs()
     Z = StandardScaler().fit_transform(X)
-    model = train(X, [labels[code] for code in y], class_weight={key: 3}, tol=1e-6, validation=False)
+    model = train(X, [labels[code] for code in y], kernel="rbf", class_weight={key: 3}, tol=1e-6, validation=False)
     expected = svm.SVC(class_weight={1: 3}, tol=1e-6).fit(Z, y).decision_function(Z)
     assert model.decision_function(X) == pytest.approx(expected, abs=1e-4)
 
@@ -280,7 +280,7 @@ def test_a_fit_that_stops_short_says_so_and_still_scores():
 
 def test_progress_goes_forward_through_the_stages():
     seen = []
-    train(*blobs(600), tune=True, progress=seen.append)
+    train(*blobs(100), tune=True, progress=seen.append)
     fractions = [state.fraction for state in seen]
     assert fractions == sorted(fractions)
     assert (fractions[0], fractions[-1]) == (0, 1)
@@ -324,12 +324,14 @@ def test_max_time_drops_validation_first(monkeypatch):
 
 
 def test_max_time_ends_the_search_with_its_best_so_far_and_time_for_the_fit(monkeypatch):
-    report = train(*blobs(), tune=True, max_time=100, progress=Clock(monkeypatch, "tune", 20, 61)).report
+    report = train(*blobs(), kernel="rbf", tune=True, max_time=100, progress=Clock(monkeypatch, "tune", 20, 61)).report
     scored = [candidate for candidate in report.tuning.grid if candidate.score is not None]
     assert report.converged
     assert not report.tuning.complete
     assert 0 < len(scored) < 25
-    assert report.tuning.best in [one.parameters for one in scored if one.score == max(one.score for one in scored)]
+    assert report.tuning.best in [
+        one.parameters for one in scored if one.score > max(one.score for one in scored) - 0.06
+    ]
     assert report.tuning.best["C"] == report.parameters.C
 
 

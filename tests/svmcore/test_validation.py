@@ -18,7 +18,7 @@ def test_the_encoder_and_the_machine_are_fitted_inside_each_fold():
     scores = cross_val_predict(
         make_pipeline(StandardScaler(), SVC(tol=1e-6)), X, y, cv=folds, method="decision_function"
     )
-    found = train(X, y, tol=1e-6).report.validation
+    found = train(X, y, kernel="rbf", tol=1e-6).report.validation
     assert (found.method, found.rows) == ("5-fold cross-validation", 100)
     assert found.accuracy == pytest.approx(((scores > 0) == y).mean())
     assert found.roc_auc == pytest.approx((scores[y == 1][:, None] > scores[y == 0]).mean(), abs=1e-9)

@@ -37,8 +37,10 @@ class Plane:
 
     def __init__(self, model: Model) -> None:
         self._machine, self.sparse = replace(model.machine, platt=None), model.encoder.sparse
-        vectors = self._machine.vectors
-        self._origin = None if self.sparse else as_dense(vectors).mean(axis=0)
+        # The plane lies before any learnt geometry, so that its axes are straight in the user's units.
+        self._geometry, vectors = model.encoder.geometry, self._machine.vectors
+        self._vectors = vectors if self._geometry is None else self._geometry.inverse.apply(vectors)
+        self._origin = None if self.sparse else as_dense(self._vectors).mean(axis=0)
         # An imported LIBSVM model's last feature stands for those that it has never seen, and is none of the user's.
         self.n_features = sum(one.size if isinstance(one, Sparse) else one.width for one in model.encoder.features)
         self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
@@ -52,7 +54,7 @@ class Plane:
 
     def support_vectors(self, most: int) -> tuple[Indices, Floats]:
         """Which support vectors to show, spread evenly over the classes' lists, and their shadows on the plane."""
-        vectors = self._machine.vectors
+        vectors = self._vectors
         shown = np.arange(vectors.shape[0])
         # Sparse rows that have neither feature of a slice would all pile up at its origin.
         if self.sparse and self.n_features > 2 and (own := as_dense(vectors[:, self._indices]).any(axis=1)).any():
@@ -71,7 +73,7 @@ class Plane:
     def _along(self, indices: list[int], values: Floats, measure: Callable[[Matrix], Floats]) -> Floats:
         step = max(1, int(_BATCH_COST / self._machine.cost))
         batches = (self._rows(indices, values[start : start + step]) for start in range(0, len(values), step))
-        return np.concatenate([measure(rows) for rows in batches])
+        return np.concatenate([measure(self._geometry.apply(rows) if self._geometry else rows) for rows in batches])
 
     def _fields(self, rows: Matrix) -> Floats:
         scores, k = self._machine.decision(rows, "ovo"), self._machine.n_classes
@@ -107,7 +109,7 @@ class Plane:
         ranked = np.argsort(-np.abs(machine.vectors.T @ machine.dual_coef[0])[: self.n_features], kind="stable")
         most = min(_CANDIDATES, self.steps**2 // (10 * len(_PROBES)))
         candidates = np.concatenate([ranked[is_amount[ranked]][:most], ranked[~is_amount[ranked]][:most]])
-        columns = as_dense(machine.vectors[:, candidates])
+        columns = as_dense(self._vectors[:, candidates])
         influence = []
         for index, column in zip(candidates.tolist(), columns.T, strict=True):
             low, high = (column.min(), column.max()) if self.sparse else np.quantile(column, [0.05, 0.95])

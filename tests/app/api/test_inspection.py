@@ -5,6 +5,7 @@ import pytest
 
 import svmcore
 from tests.app.api.samples import FLOWERS, IRIS, PEOPLE, SPECIES, iris_model, refusal, score
+from tests.svmcore.test_model import encode
 
 
 def all_pages(http, model, size):
@@ -20,14 +21,11 @@ def all_pages(http, model, size):
 def gram(kernel, A, B):
     if kernel["name"] == "rbf":
         return np.exp(-kernel["gamma"] * ((A[:, None] - B) ** 2).sum(axis=2))
+    if kernel["name"] == "laplacian":
+        return np.exp(-kernel["gamma"] * np.abs(A[:, None] - B).sum(axis=2))
     if kernel["name"] == "poly":
         return (kernel["gamma"] * A @ B.T + kernel["coef0"]) ** kernel["degree"]
     return A @ B.T
-
-
-def encoded(encoder, X):
-    features = encoder["features"]
-    return (X - [feature["center"] for feature in features]) / [feature["scale"] for feature in features]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +48,7 @@ def test_the_pages_rebuild_the_decision_function(server, request, y, options):
     np.testing.assert_allclose(found["instances"], FLOWERS[found["indices"]], atol=1e-12)
 
     X = FLOWERS[::5] + 0.05
-    K, coef = gram(found["kernel"], encoded(found["encoder"], X), found["vectors"]), found["dual_coef"]
+    K, coef = gram(found["kernel"], encode(found["encoder"], X), found["vectors"]), found["dual_coef"]
     terms = [K * coef[0]]
     if len(found["n_support"]) > 2:
         own = np.repeat(np.arange(3), found["n_support"])

@@ -32,7 +32,7 @@ def test_an_unconverged_version_stays_off_despite_promote_and_the_answer_says_wh
     assert server.train("short", **TINY)["warnings"] == []
     X = np.random.default_rng(0).normal(size=(2000, 5))
     rows = {"instances": X.tolist(), "targets": [0, 1] * 1000}
-    job = server.train("short", **rows, C=1e6, max_time=0.05, validation=False, promote=True)
+    job = server.train("short", **rows, kernel="rbf", C=1e6, max_time=0.05, validation=False, promote=True)
     assert (job["report"]["certificate"]["converged"], job["live"]) == (False, False)
     file = server.http.get("/models/short/versions/2/file").content
     uploaded = server.http.post("/models/short/versions?promote=true", content=file).json()

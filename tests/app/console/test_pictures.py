@@ -210,4 +210,14 @@ def test_a_caption_explains_a_picture_that_would_mislead():
 def test_small_tuning_scores_keep_their_digits():
     tuning = svmcore.train(X, 0.01 * X[:, 0], C=1, epsilon=0, tune=True, metric="neg_mean_squared_error").report.tuning
     shown = [float(cell.text) for row in tables.search(tuning).cells for cell in row]
-    assert sorted(shown) == pytest.approx(sorted(one.score for one in tuning.grid), rel=0.01)
+    assert sorted(shown) == pytest.approx(sorted(one.score for one in tuning.grid if one.parameters), rel=0.01)
+
+
+def test_the_plane_of_a_learnt_geometry_is_in_the_users_units():
+    rows = np.exp(X[:, :2])
+    model = svmcore.train(rows, X[:, 0] > X[:, 1], validation=False)
+    plane = Plane(model)
+    shown, places = plane.support_vectors(20)
+    assert model.encoder.geometry is not None
+    assert places == pytest.approx(rows[model.machine.support[shown]])
+    assert plane.fields(rows)[:, 1] == pytest.approx(model.decision_function(rows))

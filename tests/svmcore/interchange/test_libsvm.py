@@ -92,12 +92,12 @@ def test_a_target_scaled_by_the_range_file_is_answered_in_its_own_units(run, tmp
 @pytest.mark.parametrize(
     ("options", "labels", "filled"),
     [
-        ({}, [-1, 1], 1.0),
+        ({"kernel": "rbf"}, [-1, 1], 1.0),
         ({"kernel": "poly", "coef0": 1, "scale": False}, [5, 3], 1.0),
         ({"kernel": "linear", "probability": True}, [1, 2, 3], 1.0),
         ({"type": "nu_svc", "probability": True}, [0, 1], 0.8),
         ({"kernel": "sigmoid", "gamma": 0.02}, [0, 1], 1.0),
-        ({"type": "svr"}, None, 1.0),
+        ({"type": "svr", "kernel": "rbf", "loss": "squared_hinge"}, None, 1.0),
         ({"type": "nu_svr"}, None, 0.25),
         ({"type": "one_class", "nu": 0.3, "ignore": [1]}, [1], 1.0),
     ],

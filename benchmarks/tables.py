@@ -1,0 +1,100 @@
+"""The tables of the accuracy benchmark, as a user has them: named columns, text for categories, blanks left blank.
+
+Those from R are in Debian's r-cran-mlbench, r-cran-modeldata, r-cran-kernlab, r-cran-ggplot2 and r-cran-aer.
+"""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import DATA
+
+CACHE = Path.home() / ".cache" / "svmserve-benchmarks"
+MOST_TRAINING_ROWS, MOST_TEST_ROWS = 5000, 10_000
+
+
+@dataclass(frozen=True)
+class Table:
+    read: Callable[[], Any]
+    target: str
+    type: str = "svc"
+    drop: tuple[str, ...] = ()
+
+    def split(self, seed: int, rows: int = MOST_TRAINING_ROWS) -> tuple[Any, Any, Any, Any]:
+        """Training columns and target, then test columns and target: two thirds, up to `rows`, against the rest."""
+        frame = self.read().drop(columns=list(self.drop)).dropna(subset=self.target)
+        frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))].reset_index(drop=True)
+        y, size = frame.pop(self.target).to_numpy(), min(rows, 2 * len(frame) // 3)
+        test = slice(size, size + MOST_TEST_ROWS)
+        return frame[:size], y[:size], frame[test], y[test]
+
+
+def csv(name: str, **options: Any) -> Callable[[], Any]:
+    return lambda: pd.read_csv(DATA / name, **options)
+
+
+def npz(name: str) -> Callable[[], Any]:
+    def read() -> Any:
+        arrays = np.load(DATA / f"{name}.npz")
+        return pd.DataFrame(arrays["X"].astype(float)).add_prefix("x").assign(y=arrays["y"].astype(int))
+
+    return read
+
+
+def from_r(package: str, name: str) -> Callable[[], Any]:
+    def read() -> Any:
+        path = CACHE / f"{name}.csv"
+        if not path.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            script = f'data({name}, package="{package}"); write.csv({name}, commandArgs(TRUE), row.names=FALSE)'
+            subprocess.run(["Rscript", "-e", script, path], check=True)
+        return pd.read_csv(path, keep_default_na=False, na_values=["NA"])
+
+    return read
+
+
+MAIN = {
+    "Telco": Table(csv("Telco-Customer-Churn.csv", na_values=[" "]), "Churn", drop=("customerID",)),
+    "bank": Table(csv("bank-additional.csv", sep=";"), "y"),
+    "adult": Table(csv("adult.data", names=[f"x{j}" for j in range(14)] + ["y"], skipinitialspace=True), "y"),
+    "magic04": Table(npz("magic04"), "y"),
+    "covtype": Table(npz("covtype_15k"), "y"),
+    "mlc_churn": Table(csv("mlc_churn.csv"), "churn"),
+    "credit_data": Table(csv("credit_data.csv"), "Status"),
+    "housing": Table(csv("housing.csv"), "median_house_value", "svr"),
+    "cpusmall": Table(npz("cpusmall"), "y", "svr"),
+    "concrete": Table(csv("concrete.csv"), "compressive_strength", "svr"),
+    "bikeshare": Table(csv("bikeshare.csv"), "bikers", "svr"),
+    "wine": Table(csv("winequality-red.csv", sep=";"), "quality", "svr"),
+}
+# With MAIN, these are the tables on which the method's constants were chosen.
+FURTHER = {
+    "spam": Table(from_r("kernlab", "spam"), "type"),
+    "attrition": Table(from_r("modeldata", "attrition"), "Attrition"),
+    "Sonar": Table(from_r("mlbench", "Sonar"), "Class"),
+    "titanic": Table(csv("titanic.csv"), "Survived", drop=("PassengerId", "Name", "Ticket", "Cabin")),
+    "Vehicle": Table(from_r("mlbench", "Vehicle"), "Class"),
+    "Satellite": Table(from_r("mlbench", "Satellite"), "classes"),
+    "Boston": Table(from_r("mlbench", "BostonHousing"), "medv", "svr"),
+    "ames": Table(from_r("modeldata", "ames"), "Sale_Price", "svr"),
+    "car_prices": Table(from_r("modeldata", "car_prices"), "Price", "svr"),
+    "CPS1988": Table(from_r("AER", "CPS1988"), "wage", "svr"),
+}
+# Set aside before any constant was chosen.
+HELD_OUT = {
+    "cells": Table(from_r("modeldata", "cells"), "class", drop=("case",)),
+    "lending_club": Table(from_r("modeldata", "lending_club"), "Class"),
+    "HealthInsurance": Table(from_r("AER", "HealthInsurance"), "insurance"),
+    "Ionosphere": Table(from_r("mlbench", "Ionosphere"), "Class"),
+    "hpc_data": Table(from_r("modeldata", "hpc_data"), "class"),
+    "Glass": Table(from_r("mlbench", "Glass"), "Type"),
+    "diamonds": Table(from_r("ggplot2", "diamonds"), "price", "svr"),
+    "Sacramento": Table(from_r("modeldata", "Sacramento"), "price", "svr"),
+    "biomass": Table(from_r("modeldata", "biomass"), "HHV", "svr", drop=("sample", "dataset")),
+    "NMES1988": Table(from_r("AER", "NMES1988"), "visits", "svr"),
+}
