@@ -2,10 +2,11 @@
 
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
 
@@ -23,12 +24,14 @@ logger = logging.getLogger(__name__)
 GRACE_SECONDS = 25
 # Over the 60 s for which proxies keep idle connections, so that they never reuse one that is being closed.
 KEEP_ALIVE_SECONDS = 75
+OPEN_FILES = 65_536
 
 
 def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1, trainer: bool = True) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests in flight. Running jobs resume at the next start."""
     settings = Settings()
     configure_logging(settings.log_level)
+    _allow_many_connections()
     config = uvicorn.Config(
         "svmserve.main:app",
         workers=workers,
@@ -59,6 +62,14 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1, trainer: 
         else:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="svmserve-"))
             Multiprocess(config, [listener]).run()
+
+
+def _allow_many_connections() -> None:
+    """A process often starts with room for 1,024 open files, which long polls alone can fill."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _listen(host: str, port: int, backlog: int) -> socket.socket:
