@@ -22,10 +22,13 @@ from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import Invalid, OutOfMemory
 from svmserve.records import Job, Status
 from svmserve.registry import check_name
-from svmserve.scoring.effort import MODERATE_BYTES, Effort, is_packed, size_of
+from svmserve.scoring.effort import Effort, is_packed, size_of
+from svmserve.settings import MIB
 
 MAX_WAIT_SECONDS = 3600
 CHECK_SECONDS = 10
+# Checking JSON rows makes a Python object of every cell, which scoring does not.
+CHECKED_IN_THREAD = MIB
 
 _MODEL = "The name to publish the new version under."
 _EXAMPLE = {
@@ -143,10 +146,10 @@ async def _checked(call: Call, upload: Upload) -> tuple[Path, TrainSpec, dict[st
     content, limits = upload.content, call.service.settings.limits()
     if upload.name is None:
         path = Path(call.temporary_file().name)
-        effort = Effort.MODERATE if size_of(content) <= MODERATE_BYTES else Effort.HEAVY
+        effort = Effort.MODERATE if size_of(content) <= CHECKED_IN_THREAD else Effort.HEAVY
         return path, *await call.run(effort, content, intake.store_rows, upload, path, limits)
     assert isinstance(content, Path)
-    spec, in_body = intake.split_options(upload.options)
+    spec, in_body = await run_in_threadpool(intake.split_options, upload.options)
     # The check only saves the caller a failed job. A head that is costly to reach is left to the job and its limits.
     with suppress(OutOfMemory, TimeoutError):
         async with asyncio.timeout(CHECK_SECONDS):

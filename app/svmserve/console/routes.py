@@ -27,7 +27,7 @@ _one_at_a_time = threading.Lock()
 @router.get("/console")
 def overview(request: Request, service: ServiceDep) -> HTMLResponse:
     def render(root: str) -> str:
-        cards = [card for name in service.registry.names() if (card := _card(service.registry, name))]
+        cards = [_card(service.registry, name, state) for name, state in service.registry.states().items()]
         return pages.render("overview", root=root, cards=cards, **_jobs(service.jobs, None))
 
     return _respond(request, render)
@@ -96,13 +96,9 @@ def _jobs(queue: Jobs, model: str | None) -> dict[str, list[Job] | str | None]:
     return {"jobs": jobs, "jobs_error": None, "jobs_of": model}
 
 
-def _card(registry: Registry, name: str) -> pages.Card | None:
-    try:
-        state = registry.state(name)
-    except Damaged as error:
-        return pages.Card(name, error=str(error))
-    except NotFound:
-        return None  # deleted since the listing
+def _card(registry: Registry, name: str, state: ModelState | Damaged) -> pages.Card:
+    if isinstance(state, Damaged):
+        return pages.Card(name, error=str(state))
     return pages.Card(name, state, _summary(registry, state, state.resolve(LIVE if LIVE in state.aliases else LATEST)))
 
 

@@ -68,8 +68,9 @@ def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort
     quick_rows = QUICK_COST / max(model.machine.cost, COST_PER_OUTPUT * width) if len(body) <= QUICK_BYTES else -1
     if len(body) <= quick_rows:
         return Effort.QUICK
-    # A row is an object, or has a value for each input. A value is followed by a comma, or takes a byte.
-    rows = max(_count(body, b"{", 1), (_count(body, b",") + 1 + binary) // model.encoder.n_inputs)
+    # A row is an object or a list, or has a value for each input. A value is followed by a comma, or takes a byte.
+    values = _count(body, b",") + 1 + binary
+    rows = max(_count(body, b"{", 1), _count(body, b"[") - 3, values // model.encoder.n_inputs)
     return Effort.QUICK if rows <= quick_rows else _beyond_quick(model, rows, width)
 
 

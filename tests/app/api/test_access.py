@@ -47,6 +47,14 @@ def test_another_machine_needs_a_key_or_a_gateway(tmp_path):
     assert from_peer("10.0.0.7", tmp_path, headers={"Authorization": "Bearer k"}, admin_key="k").status_code == 200
 
 
+def test_with_no_key_only_an_origin_that_is_named_is_served(tmp_path):
+    page = {"Origin": "https://app.example.com"}
+    assert from_peer("127.0.0.1", tmp_path, headers=page, cors_origins=page["Origin"]).status_code == 200
+    for origins in ("", "*", "https://other.example.com"):
+        refusal(from_peer("127.0.0.1", tmp_path, headers=page, cors_origins=origins), 403)
+    refusal(from_peer("10.0.0.7", tmp_path, headers=page, cors_origins=page["Origin"]), 403)
+
+
 def test_the_api_key_alone_ends_the_trust_in_loopback(tmp_path):
     refusal(from_peer("127.0.0.1", tmp_path, api_key="k"), 401)
     refusal(from_peer("127.0.0.1", tmp_path, headers={"Authorization": "Bearer"}, api_key="k"), 401)

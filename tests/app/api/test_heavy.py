@@ -1,13 +1,19 @@
 """Heavy work runs in a process of its own, which is stopped when its caller leaves or it takes too much memory."""
 
 import gzip
+import io
 import json
+import re
 import socket
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import openpyxl
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import svmcore
@@ -25,6 +31,14 @@ def heavy(tmp_path_factory):
     (folder / "tmp").mkdir()
     with serve(folder, trainer=False, env={"TMPDIR": str(folder / "tmp")}, request_memory_bytes="400MiB") as running:
         running.upload("flowers", iris_model())
+        yield running
+
+
+@pytest.fixture(scope="module")
+def tight(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("tight"), trainer=False, max_body_bytes="2MiB") as running:
+        rows = [dict(zip("abcd", row, strict=True)) for row in FLOWERS.tolist()]
+        running.upload("named", svmcore.train(rows, SPECIES, validation=False))
         yield running
 
 
@@ -93,3 +107,51 @@ def test_a_file_of_several_batches_gives_one_answer_with_every_warning(heavy):
     assert list(map(int, answer.json()["kept"]["id"])) == list(range(100_001))
     assert "lines 2" in answer.json()["warnings"][0]
     assert "100002" in answer.json()["warnings"][0]
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def workbook(cells):
+    book = openpyxl.Workbook()
+    for row in range(100):
+        book.active.append([row % 7, row % 5, row % 3, row % 2, "ab"[row % 2]] if row else list("abcdy"))
+    for place, value in cells.items():
+        book.active[place] = value
+    return written(book.save)
+
+
+def repeated_string():
+    column = pa.DictionaryArray.from_arrays(np.zeros(60_000, np.int32), ["x" * 100_000])
+    table = pa.table(dict.fromkeys("abcd", column))
+    return written(lambda file: pq.write_table(table, file, compression="zstd", store_schema=False))
+
+
+def shared_string():
+    """Written by hand, because a spreadsheet library cuts a cell's text short."""
+    cells = '<row><c t="s"><v>0</v></c></row>' * 60_000
+    parts = {
+        "xl/sharedStrings.xml": f"<sst><si><t>{'x' * 100_000}</t></si></sst>",
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{cells}</sheetData></worksheet>",
+    }
+    with zipfile.ZipFile(io.BytesIO(workbook({}))) as old, zipfile.ZipFile(file := io.BytesIO(), "w", 8) as new:
+        for name, content in ({name: old.read(name) for name in old.namelist()} | parts).items():
+            new.writestr(name, content)
+    return file.getvalue()
+
+
+def gzipped_lines():
+    return gzip.compress(b'{"a": 1, "b": 2, "c": 3, "d": 4}\n' * 100_000) * 70
+
+
+@pytest.mark.parametrize("make", [repeated_string, shared_string, gzipped_lines, lambda: workbook({"BZ1048576": 1})])
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused_by_its_reader(tight, make):
+    api, content = psutil.Process(tight.process.pid), make()
+    before = api.memory_info().rss
+    scored = tight.http.post("/predict", content=content, headers={"Content-Type": "application/octet-stream"})
+    assert re.search("limit|stray cells", refusal(scored, 422))
+    queued = tight.http.post("/train?model=m", files={"file": content}, data={"type": "one_class"})
+    assert queued.status_code in (202, 422)
+    assert api.memory_info().rss < before + 100 * MB

@@ -105,3 +105,13 @@ def test_errors_have_the_protocols_shape(http, changes, extra, word):
 def test_infinity_in_a_binary_tensor_is_refused_by_row(client):
     with pytest.raises(InferenceServerException, match="row 1"):
         client.infer("flowers", [tensor("x", np.array([[1, 2, 3, 4], [1, np.inf, 3, 4]]), True)])
+
+
+def test_a_request_may_name_its_model_and_hold_nan(http):
+    def infer(missing):
+        data = f'{{"name": "input-0", "shape": [1, 4], "datatype": "FP64", "data": [5.1, {missing}, 1.4, 0.2]}}'
+        return http.post("/v2/models/flowers/infer", content=f'{{"model_name": "flowers", "inputs": [{data}]}}')
+
+    assert infer("NaN").json() == infer("null").json()
+    assert infer("NaN").json()["outputs"][0]["data"] == ["setosa"]
+    assert "infinite" in infer("Infinity").json()["error"]
