@@ -100,6 +100,6 @@ def evaluate(loaded: Loaded, upload: Upload, limits: Limits) -> Metrics:
 
 def publish(settings: Settings, name: str, content: Body, promote: bool, force: bool) -> Published:
     # What does not even start as a model file is refused on its start alone.
-    start = head(content)
+    start = head(content, 16)
     model = Model.from_bytes(whole(content) if is_safetensors(start) else start)
     return Registry(settings).publish(name, model, promote=promote, force=force)

@@ -22,7 +22,7 @@ from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import Invalid, OutOfMemory
 from svmserve.records import Job, Status
 from svmserve.registry import check_name
-from svmserve.scoring.effort import Effort, is_packed, size_of
+from svmserve.scoring.effort import Effort, head_effort, size_of
 from svmserve.settings import MIB
 
 MAX_WAIT_SECONDS = 3600
@@ -153,6 +153,5 @@ async def _checked(call: Call, upload: Upload) -> tuple[Path, TrainSpec, dict[st
     # The check only saves the caller a failed job. A head that is costly to reach is left to the job and its limits.
     with suppress(OutOfMemory, TimeoutError):
         async with asyncio.timeout(CHECK_SECONDS):
-            effort = Effort.HEAVY if is_packed(content) else Effort.MODERATE
-            await call.run(effort, content, intake.check_head, upload, spec, limits)
+            await call.run(head_effort(content), content, intake.check_head, upload, spec, limits)
     return content, spec, in_body

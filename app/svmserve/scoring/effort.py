@@ -17,12 +17,16 @@ QUICK_COST = 40_000_000
 MODERATE_BYTES = 4 * 2**20
 MODERATE_COST = 10_000_000_000
 MODERATE_VALUES = 500_000
+# JSON rows that are not plain numbers are encoded one by one, and a column of a file takes some 10 kB to read.
+MODERATE_JSON_ROWS = 50_000
+MODERATE_LINE_BYTES = 16 * 1024
 # Writing one value of an answer takes as long as this many multiply-adds.
 COST_PER_OUTPUT = 100
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5
 
-_PACKED = (b"\x1f\x8b", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff", b"PK", b"\xd0\xcf\x11\xe0")
+GZIP = b"\x1f\x8b"
+_PACKED = (GZIP, b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ARRAY = b"\x93NUMPY"
 
 
@@ -43,17 +47,21 @@ def whole(body: Body) -> bytes:
     return body if isinstance(body, bytes) else body.read_bytes()
 
 
-def head(body: Body) -> bytes:
-    """Enough of its start to tell its format."""
+def head(body: Body, size: int) -> bytes:
     if isinstance(body, bytes):
-        return body[:16]
+        return body[:size]
     with body.open("rb") as file:
-        return file.read(16)
+        return file.read(size)
 
 
-def is_packed(body: Body) -> bool:
-    """Whether it is of a format whose size says nothing of what it holds, such as gzip, Parquet or a workbook."""
-    return head(body).startswith(_PACKED)
+def head_effort(body: Body) -> Effort:
+    """The effort of reading a file's first rows. The size of gzip, Parquet or a workbook says nothing of it."""
+    start = head(body, 64 * MODERATE_LINE_BYTES)
+    if start.startswith(_ARRAY):
+        return Effort.MODERATE
+    stretches = range(0, len(start) - MODERATE_LINE_BYTES, MODERATE_LINE_BYTES // 2)
+    wide = any(start.find(b"\n", at, at + MODERATE_LINE_BYTES // 2) < 0 for at in stretches)
+    return Effort.HEAVY if wide or start.startswith(_PACKED) else Effort.MODERATE
 
 
 def values_held(model: Model, width: int) -> int:
@@ -71,11 +79,13 @@ def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort
     # A row is an object or a list, or has a value for each input. A value is followed by a comma, or takes a byte.
     values = _count(body, b",") + 1 + binary
     rows = max(_count(body, b"{", 1), _count(body, b"[") - 3, values // model.encoder.n_inputs)
-    return Effort.QUICK if rows <= quick_rows else _beyond_quick(model, rows, width)
+    if rows <= quick_rows:
+        return Effort.QUICK
+    return _beyond_quick(model, rows, width) if rows <= MODERATE_JSON_ROWS else Effort.HEAVY
 
 
 def file_effort(model: Model, body: Body, width: int) -> Effort:
-    if size_of(body) > MODERATE_BYTES or is_packed(body):
+    if size_of(body) > MODERATE_BYTES or head_effort(body) is Effort.HEAVY:
         return Effort.HEAVY
     if (content := whole(body)).startswith(_ARRAY):
         return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width)

@@ -1,18 +1,22 @@
 """Rows as JSON or as a file, answered with predictions, scores or probabilities."""
 
+import gzip
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 import msgspec
 
-from svmcore.data import ReadOptions, Table
+from svmcore.data import Limits, ReadOptions, Table
 from svmcore.model import Model, Shape
 from svmcore.preprocessing import Findings
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
-from svmserve.scoring.effort import Body, Effort, file_effort, json_effort, whole
+from svmserve.scoring.effort import GZIP, Body, Effort, file_effort, head, json_effort, whole
 from svmserve.scoring.parameters import Parameters
 from svmserve.scoring.request import Answer, ScoringLimits
 
@@ -92,6 +96,8 @@ class RowsRequest:
         name = _FILE_NAMES.get(self.media_type)
         source = body if name else bodies.instances(whole(body), None)
         bounds = limits.batched if self.batched else limits.whole
+        if name and not self.batched:
+            _check_unpacked(body, bounds)
         for batch in model.encoder.read(source, self.parameters, name=name, limits=bounds):
             if self.media_type == _ARRAY:
                 batch.dialect = batch.dialect.found(format="memory")  # only a file may hold the target too
@@ -120,6 +126,17 @@ class RowsRequest:
         if scored.warnings:
             content["warnings"] = scored.warnings
         return content
+
+
+def _check_unpacked(body: Body, limits: Limits) -> None:
+    """Unpacking is far quicker than scoring, so a gzip file past the limit is refused before any row is scored."""
+    if head(body, len(GZIP)) == GZIP:
+        # The reader explains a damaged file.
+        with (
+            suppress(OSError, EOFError, zlib.error),
+            gzip.open(BytesIO(body) if isinstance(body, bytes) else body) as file,
+        ):
+            limits.check_bytes(file.seek(limits.bytes + 1))
 
 
 def _joined(contents: list[Content]) -> Content:

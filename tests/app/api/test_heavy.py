@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import svmcore
+from svmserve.scoring.effort import Effort, file_effort
 from tests.app.api.samples import FLOWERS, SPECIES, iris_model, metric, npy, refusal
 from tests.servers import eventually, serve
 
@@ -155,3 +156,8 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_refused_by_its_reader(tight, 
     queued = tight.http.post("/train?model=m", files={"file": content}, data={"type": "one_class"})
     assert queued.status_code in (202, 422)
     assert api.memory_info().rss < before + 100 * MB
+
+
+def test_a_very_wide_file_is_not_read_in_the_api_process():
+    narrow, wide = (("1," * columns + "1\n").encode() * 20 for columns in (2000, 20_000))
+    assert [file_effort(iris_model(), body, 1) for body in (narrow, wide)] == [Effort.MODERATE, Effort.HEAVY]
