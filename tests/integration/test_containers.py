@@ -164,10 +164,13 @@ def test_the_manifests_run_with_a_read_only_root(site, tmp_path):
     arguments = backends.seaweed_arguments(tmp_path, 8333)
     mounts = [f"--volume={tmp_path}:{tmp_path}", f"--volume={os.path.realpath(shutil.which('weed'))}:/weed:ro"]
     store = site.beside_database("s3", *mounts, "--user=0", "--no-healthcheck", IMAGE, "/weed", *arguments)
-    master = next(argument for argument in arguments if argument.startswith("-master.port=")).partition("=")[2]
-    shell = ["exec", "-i", store, "timeout", "20", "/weed", "shell", f"-master=127.0.0.1:{master}"]
-    making = b"s3.bucket.create -name my-bucket\ns3.bucket.list\n"
-    eventually(lambda: "my-bucket\t" in (engine(*shell, content=making, check=False) or ""), 120, "the bucket")
+    given = dict(argument.partition("=")[::2] for argument in arguments)
+    master = f"-master=127.0.0.1:{given['-master.port']}.{given['-master.port.grpc']}"
+    shell, making = (
+        ["exec", "-i", store, "timeout", "10", "/weed", "shell", master],
+        b"s3.bucket.create -name my-bucket",
+    )
+    eventually(lambda: "created bucket" in (engine(*shell, content=making + b"\n", check=False) or ""), 40, "a bucket")
 
     documents = manifests()
     documents[0]["stringData"] = SECRETS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}

@@ -81,5 +81,5 @@ def test_schemathesis_finds_no_server_error_and_no_mismatch(shipped):
     result = subprocess.run(command, cwd=shipped.folder, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
     # Most made-up reading options are refused before a model is reached.
-    reached = {line["route"] for line in log_lines(shipped)[before:] if line.get("model") == "iris"}
+    reached = {line.get("route") for line in log_lines(shipped)[before:] if line.get("model") == "iris"}
     assert reached >= {"/predict", "/decision_function", "/evaluate", "/support_vectors"}
