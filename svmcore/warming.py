@@ -17,6 +17,7 @@ def warm_up() -> None:
     three = np.arange(60) % 3
     fit(wide[:60] * (wide[:60] > 1), three, Params("svc", rbf(0.1), probability=True)).predict(wide[:1])
     machine = fit(narrow[:60], three, Params("svc", rbf(1.0)))
+    fit(narrow[:60], three, Params("svc", rbf(1.0), max_iter=1000))
     machine.predict(narrow[:1])
     machine.decision(narrow[:1])
     fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01), cache_size=1))

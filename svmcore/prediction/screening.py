@@ -68,15 +68,20 @@ def _distance_errors(program: Floats, vectors: Matrix, layout: TileLayout) -> Fl
     measure = int(program[0, MEASURE])
     reach = reaches(vectors, program, layout.centre, measure)
     radius = np.sqrt(reach) if measure == SQUARED else reach
+    # Rounding the rows, and sums whose every term is part of t.
+    differences = 2 * radius + 0.4 * (layout.n_dense + 8)
     if not layout.expanded and layout.n_dense == len(layout.places):
-        return 2 * radius + 0.4 * (layout.n_dense + 8)
-    # A sparse column that z does not fill adds an exact zero.
+        return differences
+    # The terms that are summed before norms cancel them. A sparse column that z does not fill adds an exact zero.
     bounds = layout.rows(vectors, np.float32).bounds
-    terms = layout.n_dense + (np.diff(bounds[::2]) if len(bounds) else 0)
+    entries = np.diff(bounds[::2]) if len(bounds) else 0
+    terms = entries + (layout.n_dense if layout.expanded else 0)
     if measure == SQUARED:
-        return (terms + 8) * (2 * radius + 1) ** 2
+        # |x| <= radius + sqrt(t) bounds the products and the norms. Rare entries are added after the norms.
+        rare = (entries + 2) * (2 * radius + 1) ** 2 / 2 if layout.n_rare else 0
+        return differences + 1.1 * (terms * radius * (radius + 0.5) + 2 * reach + radius + 1 + rare)
     # No partial sum of min(x, z) or of overlaps exceeds r + t, and the distance holds it twice.
-    return 1.1 * (terms + 12) * (reach + 0.4)
+    return differences + 1.1 * (terms + 12) * (reach + 0.4)
 
 
 @inner

@@ -7,6 +7,7 @@ import numpy as np
 
 from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
+from svmcore.kernels.matrices import ONE_TASK
 from svmcore.params import Params
 from svmcore.solver.cache import CachedGram
 from svmcore.solver.dense_blocks import BlockGram, BlockStore
@@ -67,7 +68,7 @@ class PairGrams:
         """Every value, in float64."""
         if self._whole is None:
             gram, everyone = self._gram, np.arange(self._starts[-1])
-            if strategy.is_wide(gram):
+            if strategy.is_wide(gram) and len(everyone) ** 2 * gram.cost > ONE_TASK:
                 self._whole = BlockStore(gram, [everyone]).blocks([0], control)[0][0]
             else:
                 self._whole = gram.block(everyone, np.float64, control)

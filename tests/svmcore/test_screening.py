@@ -5,6 +5,10 @@ import pytest
 import scipy.sparse
 
 from svmcore import SVC, OneClassSVM
+from svmcore.kernels import laplacian, rbf
+from svmcore.kernels.layout import TileLayout
+from svmcore.kernels.matrices import Evaluator
+from svmcore.prediction import screening
 
 
 def toward_the_boundary(label, X):
@@ -40,3 +44,19 @@ def test_labels_near_the_boundary_are_the_float64_ones(kernel, classes, width, d
     _, undecided = model.machine_._screen(form(points))
     assert 0 < undecided < len(points), "both precisions are at work"
     assert np.array_equal(model.predict(form(points)), label(points))
+
+
+@pytest.mark.parametrize(("width", "density"), [(3, 1), (20, 1), (80, 1), (80, 0.1), (900, 0.02)])
+@pytest.mark.parametrize("kind", [rbf, laplacian])
+def test_no_float32_kernel_value_is_further_off_than_its_bound(kind, width, density):
+    random, power = np.random.default_rng(0), 2 if kind is rbf else 1
+    Z = random.lognormal(0, 0.5, (64, width)) * random.choice([-1, 1], width) * (random.random((64, width)) < density)
+    X = np.vstack([Z * (1 + noise * random.normal(size=Z.shape)) for noise in (1e-6, 0.01, 0.1, 1, 30)])
+    distances = (np.abs(X[:, None] - Z) ** power).sum(axis=2)
+    gamma = 8 / np.median(distances[:64])
+    program = kind(gamma).program
+    layout = TileLayout.of(Z, program, centred=True)
+    panel = layout.panel(layout.rows(Z, np.float32), np.arange(64))
+    found = Evaluator(program, layout).matrix(layout.rows(X, np.float32), np.arange(len(X)), panel)
+    bound = screening._ROUNDING * (screening._distance_errors(program, Z, layout) + 2)
+    assert 0.005 < (np.abs(found - np.exp(-gamma * distances)) / bound).max() < 1
