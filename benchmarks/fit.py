@@ -20,6 +20,7 @@ import numpy as np
 
 from benchmarks.cases import CASES, Case, head
 from benchmarks.timing import geometric_mean, print_table
+from benchmarks.wide_cases import WIDE
 from tests.svmcore.oracle import kkt_gap
 
 REPEATS, REPEAT_SECONDS = 3, 6.0
@@ -82,10 +83,10 @@ def best(module: str, case: Case, data: Any, limit: float = math.inf) -> Timing:
     return default if default.model is not None and default.seconds < large.seconds else large
 
 
-def rows(names: list[str], ratios: list[tuple[float, float]]) -> Iterator[list[object]]:
-    for name in names:
-        X, y = CASES[name].load()
-        case = Case(tuple, CASES[name].options, CASES[name].estimator)
+def rows(cases: dict[str, Case], ratios: list[tuple[float, float]]) -> Iterator[list[object]]:
+    for name, source in cases.items():
+        X, y = source.load()
+        case = Case(tuple, source.options, source.estimator)
         ours = timed("svmcore", case, (X, y))
         intelex = best("sklearnex.svm", case, (X, y)) if case.estimator != "OneClassSVM" else None
         stock = best("sklearn.svm", case, (X, y), max(_SHORTEST_LIMIT, intelex.seconds) if intelex else math.inf)
@@ -106,7 +107,7 @@ def main() -> None:
     ratios: list[tuple[float, float]] = []
     solvers = ["svmcore", "scikit-learn", "intelex f64", "intelex f32"]
     header = ["Fit: seconds (KKT gap)", "Size", *solvers, "vs best f64", "vs f32"]
-    print_table(header, rows(sys.argv[1:] or list(CASES), ratios))
+    print_table(header, rows({name: (CASES | WIDE)[name] for name in sys.argv[1:] or CASES}, ratios))
     for title, values in zip(("the best float64 peer", "intelex on float32"), zip(*ratios, strict=True), strict=True):
         print(f"Against {title}: {geometric_mean(values):.1f}x geometric mean, {min(values):.1f}x at least")
 

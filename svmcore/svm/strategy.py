@@ -31,6 +31,7 @@ _STIFF = 1e4  # C |x|^2
 MAX_LANDMARKS = 8192  # a fit holds four matrices of this size squared
 _SLOW_NARROW, _SLOW_WIDE = 20_000**2, 100_000**2  # kernel values
 _AUTO_FEWEST, _AUTO_MOST, _ROWS_A_LANDMARK, _AUTO_CLASSES = 1500, 3000, 40, 32
+ROWS_A_CANDIDATE = 5
 _PROBE_ROWS = 4000
 
 
@@ -58,6 +59,13 @@ def auto_landmarks(
 def pilot_rows(landmarks: int, classes: int) -> int:
     """The rows of the exact fit that chooses the landmarks."""
     return max(_PROBE_ROWS, 3 * min(landmarks, MAX_LANDMARKS), 20 * classes)
+
+
+def candidates(rows: int, landmarks: int, classes: int) -> int:
+    """How many rows the landmarks are chosen from. Choosing may take a second, or about as long as the passes."""
+    operations = max(3e10, 400 * rows * landmarks) * max(1, classes / 4)
+    count = min(int((operations / ROWS_A_CANDIDATE) ** (1 / 3)), 4 * landmarks + 500, pilot_rows(landmarks, classes))
+    return count if count > 1.5 * landmarks else landmarks
 
 
 def hessian_rows(rows: int, landmarks: int, classes: int, entries: float) -> int:

@@ -183,3 +183,10 @@ def test_train_takes_the_option_and_its_report_says_that_the_model_is_not_exact(
     assert svmcore.train(X, y, max_vectors="all", validation=False).report.certificate.exact
     with pytest.raises(svmcore.InputError, match="does not apply to type nu_svc"):
         svmcore.train(X, y, type="nu_svc", max_vectors=25)
+
+
+def test_landmarks_go_where_the_function_needs_them():
+    X = np.random.default_rng(0).uniform(-20, 20, (1500, 1))
+    y = np.exp(-((X[:, 0] + 9) ** 2)) - np.exp(-((X[:, 0] - 4) ** 2))
+    model = svmcore.SVR(gamma=1, C=100, epsilon=0, max_vectors=2).fit(X, y)
+    assert np.sort(model.support_vectors_[:, 0]) == pytest.approx([-9, 4], abs=0.15) and model.score(X, y) > 0.97

@@ -64,6 +64,9 @@ class Reservoir:
         self._held: list[Batch] = []
         self._priorities, self._threshold = np.empty(0), 0.0
 
+    def __len__(self) -> int:
+        return min(self._size, len(self._priorities))
+
     def add(self, batch: Batch, eligible: Any = True) -> None:
         priorities = eligible * batch.weight * self._boost[batch.codes] / (1 - self._random.random(len(batch.rows)))
         kept = (priorities > self._threshold).nonzero()[0]

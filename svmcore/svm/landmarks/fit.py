@@ -1,5 +1,6 @@
 """From batches of rows to a `Machine` of landmarks: a sample, a pilot fit on it, the landmarks, and the solve."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +20,7 @@ from svmcore.svm.assembly import certificate_of, warnings_of
 from svmcore.svm.exact import ExactFitter
 from svmcore.svm.formulations import FIGURES
 from svmcore.svm.landmarks.batches import Batch, Batches, Reservoir
-from svmcore.svm.landmarks.selection import choose_landmarks
+from svmcore.svm.landmarks.selection import choose_greedily, draw_candidates
 from svmcore.svm.landmarks.solve import LandmarkSolver
 
 _PILOT_TOL = 0.05
@@ -46,14 +47,21 @@ class LandmarkFitter:
     def fit(self, max_vectors: int, control: Control) -> Machine:
         if max_vectors < (present := int(np.count_nonzero(self._totals))):
             raise InputError(f"max_vectors={max_vectors} is under one for each class: use {present} or more")
-        size = strategy.pilot_rows(max_vectors, present)
-        sample = self._reservoir(size, control).sample()
+        count = min(max_vectors, strategy.MAX_LANDMARKS)
+        size, candidates = strategy.pilot_rows(count, present), strategy.candidates(self.rows, count, present)
+        reservoir = self._reservoir(max(size, strategy.ROWS_A_CANDIDATE * candidates * (candidates > count)), control)
+        sample = reservoir.sample(size)
         pilot = self._pilot(sample, control.part(None, 0, 0.1, 0.5 * control.remaining()))
         if self.rows <= size and len(pilot.support) <= max_vectors:
             return replace(pilot, support=sample.rows[pilot.support], class_weight=self._params.class_weight)
-        count = min(max_vectors, strategy.MAX_LANDMARKS)
-        landmarks = sample.take(choose_landmarks(sample, pilot, count, self._params.seed))
         with threads.single_threaded_blas():
+            drawn = draw_candidates(sample, pilot, candidates, self._params.seed)
+            landmarks = None
+            if len(drawn.rows) > count:
+                part = control.part(None, 0.1, 0.1, 0.3 * control.remaining()).strict()
+                with contextlib.suppress(OutOfTime):
+                    landmarks = choose_greedily(drawn, reservoir.sample(), pilot, count, self._params, part)
+            landmarks = landmarks or draw_candidates(sample, pilot, count, self._params.seed)
             return self._solve(landmarks, pilot, control.part(None, 0.1, 1))
 
     def _batches(self) -> Iterator[Batch]:
@@ -105,7 +113,7 @@ class LandmarkFitter:
         figures = np.zeros(len(pilot.intercept), FIGURES)
         # A class with no weight loses each of its pairs outright, as it does in the pilot.
         figures["intercept"], figures["margin"], figures["outcome"] = sign * pilot.intercept, math.inf, CONVERGED
-        model = solver.coefficients(trial=False)
+        model = solver.coefficients(False, np.arange(count), count)
         for pair in solver.pairs:
             best, own = pair.newton.best, figures[pair.number]
             own["intercept"], own["steps"], own["outcome"] = model.intercept[pair.number], pair.steps, outcome

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmcore.arrays import Floats
+from svmcore.svm.landmarks.passes import LENGTHS
 
 JITTER = 1e-6  # d, as a share of the mean of K(x, x)
 _MEMORY = 30  # steps
@@ -46,38 +47,42 @@ class QuasiNewton:
         """Starts from a model with this intercept and these scores at the landmarks. `K` is overwritten."""
         self._jitter = JITTER * (float(K.diagonal().mean()) or 1.0) if len(K) else 0.0
         K[np.diag_indices(len(K))] += self._jitter
-        self.penalty, self._root, self._C, self._mean = K, _cholesky(K), C, mean
+        self._penalty, self._root, self._C, self._mean = K, _cholesky(K), C, mean
         self.trial = np.append(_solve(self._root, scores - intercept), intercept)
         self.best: Point | None = None
         self._hessian_root: Floats = np.empty((0, 0))
         self._history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         self._shortened = False
 
-    def observe(self, pull: Floats, loss: float, active: float, afresh: bool = False) -> None:
-        """Take in a pass at `trial`. With `afresh`, earlier passes were in another precision and do not compare."""
+    def observe(self, pull: Floats, losses: Floats, active: float, afresh: bool = False) -> None:
+        """Take in a pass at `trial`, with the losses at each of `LENGTHS` on the way there from `best`.
+
+        With `afresh`, earlier passes were in another precision and do not compare.
+        """
         c, b = self.trial[:-1], self.trial[-1] - self._mean
-        penalised = np.append(self.penalty @ c, b)
-        gradient, square = penalised - 2 * self._C * pull, float(c @ penalised[:-1])
-        gap = float(np.sum(_forward(self._root, gradient[:-1]) ** 2) + gradient[-1] ** 2) / 2
-        primal, square = (square + b * b) / 2 + self._C * loss, square - self._jitter * float(c @ c)
-        point, last = Point(self.trial, gradient, primal, gap, square, active), None if afresh else self.best
+        penalised = np.append(self._penalty @ c, b)
+        square = float(c @ penalised[:-1])
+        primal, last = (square + b * b) / 2 + self._C * losses[0], None if afresh else self.best
         self._shortened = last is not None and not primal <= last.primal
-        if last is not None:
-            step, change = point.x - last.x, gradient - last.gradient
-            if self._shortened:
-                # The least of the parabola through both values and the first slope.
-                slope = float(last.gradient @ step)
-                length = -slope / (2 * (primal - last.primal - slope))
-                self.trial = last.x + (min(0.5, length) if length > 0.05 else 0.05) * step
-                return
-            if step @ change > 0:
-                self._history.append((step, change))
-        self.best = point
+        if last is not None and self._shortened:
+            step, rest = self.trial - last.x, 1 - LENGTHS
+            curvature = step[:-1] @ (self._penalty @ step[:-1]) + step[-1] ** 2
+            along = primal + self._C * (losses - losses[0]) - rest * (penalised @ step) + rest**2 * curvature / 2
+            # Rather too long than too short: the next Hessian must see the rows that stood in this step's way.
+            gains = last.primal - along
+            good = (gains > 0) & (gains >= 0.7 * gains.max())
+            self.trial = last.x + LENGTHS[good.argmax() if good.any() else -1] * step
+            return
+        gradient = penalised - 2 * self._C * pull
+        gap = float(np.sum(_forward(self._root, gradient[:-1]) ** 2) + gradient[-1] ** 2) / 2
+        if last is not None and (step := self.trial - last.x) @ (change := gradient - last.gradient) > 0:
+            self._history.append((step, change))
+        self.best = Point(self.trial, gradient, primal, gap, square - self._jitter * float(c @ c), active)
 
     def precondition(self, moments: Floats) -> None:
         """`moments` estimates the lower half of the sum of v z z' over the rows with slack, for z = (K(x, L), 1)."""
         moments *= 2 * self._C
-        moments[:-1, :-1] += self.penalty
+        moments[:-1, :-1] += self._penalty
         moments[-1, -1] += 1
         # Where C times the rows is huge, rounding in the sum outweighs the jitter.
         moments[np.diag_indices(len(moments))] += 1e-14 * moments.trace()

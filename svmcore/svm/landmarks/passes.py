@@ -1,6 +1,5 @@
 """One pass over the rows gives every pair's loss and gradient. Each kernel value serves both, and is then dropped."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,8 @@ from svmcore.kernels.tiles import evaluate
 from svmcore.prediction.scoring import Packed
 from svmcore.svm.landmarks.batches import Batch
 
-LOSS, PULL, ACTIVE = range(3)
+PULL, ACTIVE, LOSSES = range(3)
+LENGTHS = 2 ** (-np.arange(32) / 2)  # shares of a step at which the loss is also found, for the line search
 _TASK_ROWS = 1024  # fixed, so that sums are taken in one order on any number of threads
 
 
@@ -26,12 +26,11 @@ class Coefficients(NamedTuple):
     intercept: Floats
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(NamedTuple):
     """Sums over rows of weight v and residual r, which is how far a score must move to have no loss.
 
     `pull` is the sum of v r K(x, landmarks), laid out as the coefficients are. `sums` has a line for each pair, with
-    the sums of v r^2 (`LOSS`), of v r (`PULL`), and of v where r is not zero (`ACTIVE`).
+    the sums of v r (`PULL`), of v where r is not zero (`ACTIVE`), and from `LOSSES` on, of v r^2 at each of `LENGTHS`.
     """
 
     pull: Floats
@@ -39,9 +38,15 @@ class Totals:
 
 
 def add_batch(
-    packed: Packed, model: Coefficients, epsilon: float, batch: Batch, totals: Totals, control: Control
+    packed: Packed,
+    trial: Coefficients,
+    base: Coefficients,
+    epsilon: float,
+    batch: Batch,
+    totals: Totals,
+    control: Control,
 ) -> Any:
-    """Add the batch's rows to `totals`, and say which of them have a residual."""
+    """Add the batch to `totals` for the step from `base` to `trial`, and say which rows end with a residual."""
     count = -(-len(batch.rows) // _TASK_ROWS)
     active = np.zeros(len(batch.rows), np.bool_)
     shares: dict[int, Totals] = {}
@@ -51,7 +56,7 @@ def add_batch(
         at = slice(number * _TASK_ROWS, (number + 1) * _TASK_ROWS)
         share = shares[number] = Totals(np.zeros(totals.pull.shape), np.zeros(totals.sums.shape))
         rows = (plain(batch.codes[at], np.intp), plain(batch.targets[at]), plain(batch.weight[at]))
-        _add_rows(packed, model, epsilon, *parts_of(batch.X[at]), *rows, share.pull, share.sums, active[at])
+        _add_rows(packed, trial, base, epsilon, *parts_of(batch.X[at]), *rows, share, active[at])
 
     threads.run(task, count, control.n_jobs)
     for number in range(count):
@@ -61,11 +66,11 @@ def add_batch(
 
 
 @reordered
-def _dot(values: Reals, coefficients: Floats) -> float:
-    total = 0.0
+def _dots(values: Reals, first: Floats, second: Floats) -> tuple[float, float]:
+    one = other = 0.0
     for at in range(len(values)):
-        total += values[at] * coefficients[at]
-    return total
+        one, other = one + values[at] * first[at], other + values[at] * second[at]
+    return one, other
 
 
 @reordered
@@ -76,26 +81,37 @@ def _add_multiple(sums: Floats, values: Reals, amount: float) -> None:
 
 @inner
 def _add_row(
-    values: Reals, ends: Indices, model: Coefficients, own: int, low: float, high: float, weight: float, out: Any
+    values: Reals,
+    ends: Indices,
+    trial: Coefficients,
+    base: Coefficients,
+    own: int,
+    lossless: tuple[float, float],
+    weight: float,
+    totals: Totals,
 ) -> bool:
-    """`low` and `high` bound the scores that have no loss, in a pair where the row's class is the first."""
-    pull, sums = out
+    """`lossless` bounds the scores that have no loss, in a pair where the row's class is the first."""
     k, size, active = len(ends), lanes(values), False
-    begin, end = ends[own - 1] * size if own else 0, ends[own] * size
-    for line in range(len(model.table)):
+    ours = slice(ends[own - 1] * size if own else 0, ends[own] * size)
+    for line in range(len(trial.table)):
         other = line + (line >= own)
         first, second = min(own, other), max(own, other)
         pair, facing = first * (2 * k - first - 1) // 2 + second - first - 1, own - (own > other)
-        start, stop = (ends[other - 1] * size if other else 0, ends[other] * size) if k > 1 else (0, 0)
-        score = model.intercept[pair] + _dot(values[begin:end], model.table[line, begin:end])
-        score += _dot(values[start:stop], model.table[facing, start:stop])
-        residual = (min(high, max(low, score)) if own == first else min(-low, max(-high, score))) - score
+        theirs = slice(ends[other - 1] * size if other else 0, ends[other] * size) if k > 1 else slice(0, 0)
+        near = _dots(values[ours], trial.table[line, ours], base.table[line, ours])
+        far = _dots(values[theirs], trial.table[facing, theirs], base.table[facing, theirs])
+        score, before = trial.intercept[pair] + near[0] + far[0], base.intercept[pair] + near[1] + far[1]
+        low, high = lossless if own == first else (-lossless[1], -lossless[0])
+        residual, sums = min(high, max(low, score)) - score, totals.sums[pair]
+        if residual or not low <= before <= high:
+            for at in range(len(LENGTHS)):
+                between = score + (1 - LENGTHS[at]) * (before - score)
+                sums[LOSSES + at] += weight * (min(high, max(low, between)) - between) ** 2
         if residual:
-            _add_multiple(pull[line, begin:end], values[begin:end], weight * residual)
-            _add_multiple(pull[facing, start:stop], values[start:stop], weight * residual)
-            sums[pair, LOSS] += weight * residual**2
-            sums[pair, PULL] += weight * residual
-            sums[pair, ACTIVE] += weight
+            _add_multiple(totals.pull[line, ours], values[ours], weight * residual)
+            _add_multiple(totals.pull[facing, theirs], values[theirs], weight * residual)
+            sums[PULL] += weight * residual
+            sums[ACTIVE] += weight
             active = True
     return active
 
@@ -103,7 +119,8 @@ def _add_row(
 @compiled
 def _add_rows(
     packed: Packed,
-    model: Coefficients,
+    trial: Coefficients,
+    base: Coefficients,
     epsilon: float,
     data: Floats,
     starts: Indices,
@@ -111,14 +128,13 @@ def _add_rows(
     codes: Indices,
     targets: Floats,
     weights: Floats,
-    pull: Floats,
-    sums: Floats,
+    totals: Totals,
     active: Any,
 ) -> None:
     count, width, dtype = len(codes), packed.weights.shape[1], packed.weights.dtype
     rows = split(packed.layout, data, starts, indices, np.empty((count, packed.layout.n_dense), dtype))
     # Wide landmarks are dear to fetch, so more rows share each pass over them.
-    step = 8 + packed.panel.strips.shape[1] // 32 * 4 if packed.panel.strips.shape[1] < 512 else 64
+    step = min(64, 8 + packed.panel.strips.shape[1] // 32 * 4)
     matrix = aligned(np.empty(step * width + 16, dtype)).reshape(step, width)
     index, no_sums = np.arange(count), np.empty((0, 0))
     for start in range(0, count, step):
@@ -127,4 +143,4 @@ def _add_rows(
         for row in part:
             low, high = (1.0, np.inf) if len(packed.ends) > 1 else (targets[row] - epsilon, targets[row] + epsilon)
             values = matrix[row - start]
-            active[row] = _add_row(values, packed.ends, model, codes[row], low, high, weights[row], (pull, sums))
+            active[row] = _add_row(values, packed.ends, trial, base, codes[row], (low, high), weights[row], totals)

@@ -1,0 +1,113 @@
+"""Many rows and many columns: `python -m benchmarks.scale [flights] [noisy] [nystroem] [tenth] [wide]`.
+
+Each time is of one run after a warm-up, except those of predictions and of the exact fits, which are medians.
+"""
+
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+import svmcore
+from benchmarks import fit
+from benchmarks.cases import CASES, Case, head
+from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
+from benchmarks.wide_cases import WIDE
+
+Rows = Iterator[list[object]]
+COLUMNS, GAMMA = 20, 0.02
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def noisy_rows(rows: int, seed: int = 0) -> Any:
+    """Labels drawn from odds that are a sum of waves, each along a mixture of three columns."""
+    shape, random = np.random.default_rng(0), np.random.default_rng([1, seed])
+    waves = np.stack([shape.permutation(np.r_[shape.normal(size=3), np.zeros(COLUMNS - 3)]) for _ in range(8)], 1)
+    X = random.normal(size=(rows, COLUMNS))
+    odds = np.sin(0.6 * np.einsum("ij,jk->ik", X, waves) + shape.uniform(0, 6, 8)).sum(axis=1)
+    return X, (odds - np.median(odds) + random.logistic(size=rows) > 0) * 1
+
+
+def _beside_lightgbm(X: Any, y: Any, held: int) -> Rows:
+    import lightgbm
+
+    train, test = slice(-held), slice(-held, None)
+    svmcore.train(X[:3000], y[:3000], validation=False)
+    ours, seconds = timed(lambda: svmcore.train(X[train], y[train], validation=False))
+    theirs, peer_seconds = timed(lambda: lightgbm.LGBMClassifier(verbose=-1).fit(X[train], y[train]))
+    vectors = f"svmcore, {ours.report.support_vectors:,} vectors"
+    yield [vectors, seconds, f"{roc_auc_score(y[test], ours.decision_function(X[test])):.4f}", seconds / peer_seconds]
+    yield ["LightGBM", peer_seconds, f"{roc_auc_score(y[test], theirs.predict_proba(X[test])[:, 1]):.4f}", 1]
+
+
+def flights() -> Rows:
+    yield ["flights.parquet, defaults, no validation", "Seconds", "AUC on the last 30,000", "Time over LightGBM's"]
+    table = pq.read_table(DATA / "flights.parquet").to_pandas().astype({"carrier": "category", "origin": "category"})
+    late = (table.pop("late") == "yes").to_numpy() * 1
+    yield from _beside_lightgbm(table, late, 30_000)
+
+
+def noisy() -> Rows:
+    yield ["2,000,000 noisy rows, defaults, no validation", "Seconds", "AUC", "Time over LightGBM's"]
+    yield from _beside_lightgbm(*noisy_rows(2_100_000), 100_000)
+
+
+def nystroem() -> Rows:
+    """The peer stores rows times landmarks, and is too slow for more rows than these."""
+    yield ["RBF, 1,000 landmarks", "svmcore, s", "Nystroem + LinearSVC, s", "Ratio", "Our AUC", "Theirs"]
+    (X, y), (new, truth) = noisy_rows(50_000), noisy_rows(30_000, seed=1)
+    peer = make_pipeline(Nystroem(gamma=GAMMA, n_components=1000, random_state=0), LinearSVC())
+    models, seconds = zip(
+        *(timed(partial(model.fit, X, y)) for model in (svmcore.SVC(gamma=GAMMA, max_vectors=1000), peer)), strict=True
+    )
+    scores = [f"{roc_auc_score(truth, model.decision_function(new)):.4f}" for model in models]
+    yield ["50,000 noisy rows", *seconds, f"{seconds[1] / seconds[0]:.1f}x", *scores]
+
+
+def tenth() -> Rows:
+    yield ["A tenth of the vectors", "Exact vectors", "Exact score", "Score", "Predicts faster"]
+    for name in ("cod-rna", "magic04", "a9a", "cadata", "covtype"):
+        case = CASES[name]
+        X, y = head(case.load(), 25_000)
+        kind, cut = getattr(svmcore, case.estimator), len(y) * 4 // 5
+        exact = kind(**case.options).fit(X[:cut], y[:cut])
+        small = kind(**case.options, max_vectors=len(exact.support_) // 10).fit(X[:cut], y[:cut])
+        scores = [f"{model.score(X[cut:], y[cut:]):.4f}" for model in (exact, small)]
+        seconds = [median_seconds(partial(model.predict, X[cut:]), 5) for model in (exact, small)]
+        yield [name, len(exact.support_), *scores, f"{seconds[0] / seconds[1]:.1f}x"]
+
+
+def _exact_fits(title: str, cases: dict[str, Case]) -> Rows:
+    """Intelex alone is the peer, with a large cache: `benchmarks.fit` shows scikit-learn to be slower on such sizes."""
+    yield [title, "Size", "svmcore, s", "intelex, s", "Ratio"]
+    ratios = []
+    for name, case in cases.items():
+        X, y = case.load()
+        plain = Case(tuple, case.options, case.estimator)
+        ours, peer = fit.timed("svmcore", plain, (X, y)), fit.timed("sklearnex.svm", plain, (X, y), cache_size=4000)
+        ratios.append(peer.seconds / ours.seconds)
+        yield [name, f"{X.shape[0]:,} x {X.shape[1]:,}", ours.seconds, peer.seconds, f"{ratios[-1]:.1f}x"]
+    yield ["geometric mean", None, None, None, f"{geometric_mean(ratios):.1f}x"]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    svmcore.warm_up()
+    tables = {table.__name__: table for table in (flights, noisy, nystroem, tenth)}
+    tables["wide"] = partial(_exact_fits, "Exact fits on wide data", WIDE)
+    for chosen in sys.argv[1:] or tables:
+        table = tables[chosen]()
+        print_table([str(title) for title in next(table)], table)
