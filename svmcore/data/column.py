@@ -33,7 +33,7 @@ class Column:
     Whatever is worked out from the cells is kept, so that the folds of a table never parse anything again.
     """
 
-    def __init__(self, cells: Any, declared: Literal["category", "numeric"] | None = None) -> None:
+    def __init__(self, cells: Any, declared: Literal["category", "numeric", "duration"] | None = None) -> None:
         self.cells, self.declared = cells, declared
         self.is_mixed = False
         self._known: dict[Hashable, Any] = {}
@@ -47,7 +47,7 @@ class Column:
         if types.is_dictionary(kind):
             return cls(cls.of_arrow(cells.cast(kind.value_type)).cells, "category")
         if types.is_duration(kind):
-            return cls.of_numbers(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+            return cls.of_durations(cells.to_numpy(zero_copy_only=False))
         if types.is_timestamp(kind) or types.is_date(kind):
             return cls(cells.cast(pa.timestamp("us"), safe=False) if types.is_timestamp(kind) else cells.cast("date32"))
         if types.is_time(kind):
@@ -55,7 +55,10 @@ class Column:
         if types.is_floating(kind):
             return cls(cells.cast(pa.float64()))
         if "string" in (name := str(kind).split("[")[0].split("<")[0]) or "binary" in name:
-            return cls(cells.cast(pa.large_string()))  # raises ArrowInvalid for bytes that are not UTF-8
+            try:
+                return cls(cells.cast(pa.large_string()))
+            except pa.ArrowInvalid:  # bytes that are no text, such as hashes
+                return cls.of([cell.hex() if cell else None for cell in cells.cast(pa.large_binary()).to_pylist()])
         plain = types.is_integer(kind) or types.is_boolean(kind) or "list" in name
         return cls(cells) if plain else cls.of(cells.to_pylist())
 
@@ -67,6 +70,10 @@ class Column:
         dtype = np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("=")
         values = np.ascontiguousarray(values, dtype)
         return cls(pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)]))
+
+    @classmethod
+    def of_durations(cls, values: Any) -> "Column":
+        return cls(cls.of_numbers(values / np.timedelta64(1, "s")).cells, "duration")
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "Column":
@@ -82,7 +89,7 @@ class Column:
             except (pa.ArrowException, OverflowError, UnicodeError, RecursionError):
                 pass  # such as whole numbers beyond 64 bits
         # As keys, 1, 1.0 and True would be one value, and a list none at all.
-        keys = [id(value) if _is_nested(value) else repr(value) for value in values]
+        keys = [id(value) if is_nested(value) else repr(value) for value in values]
         found = dict(zip(keys, values, strict=True))
         code_of = dict(zip(found, range(len(found)), strict=True))
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
@@ -157,13 +164,13 @@ class Column:
         parts = getattr(self.cells, "chunks", [self.cells]) if self.is_text else ()
         return self.once(text, lambda: any(text.encode() in bytes(part.buffers()[2] or b"") for part in parts))
 
-    def has_leading_zeros(self) -> bool:
-        """Whether some cell is digits with a zero in front."""
+    def count_leading_zeros(self) -> int:
+        """How many cells are digits with a zero in front."""
         import pyarrow.compute as pc
 
         cells = pc.ascii_trim_whitespace(self.cells) if self.holds(" ") else self.cells
         cells = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)))
-        return bool(pc.any(pc.ascii_is_decimal(cells)).as_py())
+        return int(pc.sum(pc.ascii_is_decimal(cells)).as_py() or 0)
 
     def needs_mark(self, mark: str, unit: str = _SIGN) -> bool:
         """Whether some cell is a number with this decimal mark and none with the other, as 0,5 is but 1,250 is not."""
@@ -228,7 +235,7 @@ def decimal_mark(columns: Iterable[Column], separator: str | None) -> str | None
     return None if comma == point else "," if comma else "."
 
 
-def _is_nested(value: object) -> bool:
+def is_nested(value: object) -> bool:
     return isinstance(value, Collection) and not isinstance(value, (str, bytes))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from svmcore.data.cells import Ints, folded, listed, shown, trim
 from svmcore.data.column import BadRow, Column
-from svmcore.dialect import DETECT, Dialect
+from svmcore.dialect import DETECT, Dialect, ReadOptions
 from svmcore.errors import InputError
 
 
@@ -65,6 +65,8 @@ class Table:
         self.total: int = len(columns[0]) if matrix is None else matrix.shape[0]
         self.subset: Ints | None = None
         self.start = 0  # the rows of the file that came before this batch
+        self.options: ReadOptions = DETECT  # what the caller stated, where `dialect` also has what was found
+        self.settled: dict[int, str] = {}  # the date order of each column, as the batches so far have shown it
         self.taken: tuple[int, ...] = ()  # where the target and the weights stood
         self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
         self.labels: Column | None = None  # those of a LIBSVM file

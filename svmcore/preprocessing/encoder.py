@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import msgspec
@@ -37,6 +37,7 @@ from svmcore.schema import Schema, infer
 _WIDE = 256
 _FEW_CELLS = 24  # up to here, a loop over the cells beats NumPy's cost for each call
 _BATCH_VALUES = 1 << 22
+_MOST_WORDS = 200
 
 
 @dataclass(frozen=True)
@@ -267,12 +268,17 @@ class Encoder:
     def expected(self) -> Expected:
         # Levels tell a first row from a header where the model has no names to go by.
         levels = (feature.levels for feature in self.features if isinstance(feature, Category) and not self.named)
+        spelt = [self.schema.header or (), [own.unit for own in self.schema.fields.values()]]
+        spelt += [getattr(feature, name, ()) for name in ("levels", "vocabulary") for feature in self.features]
+        taken = self.schema.taken
         return Expected(
             names=known_names(self.schema.header or ()),
             needed=known_names((self.names[j] for j in self.used) if self.named else ()),
             levels=frozenset(level for level in chain.from_iterable(levels) if not is_number(level)),
             header=self.named,
             width=self.n_inputs,
+            ambiguous_width=self.n_inputs + len(taken) if taken and min(taken) < self.n_inputs else None,
+            words=tuple(islice((word for word in chain(*spelt) if not word.isascii()), _MOST_WORDS)),
             index_base=self.schema.index_base,
             encoding=self.encoding,
         )

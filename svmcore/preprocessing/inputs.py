@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from svmcore.errors import InputError
 from svmcore.preprocessing.findings import Flags, State
 from svmcore.readers.objects import csr
 from svmcore.schema import Field, Schema
+from svmcore.schema.field import date_order
 
 
 class Inputs:
@@ -44,7 +46,7 @@ class Inputs:
     def number(self, column: int) -> Floats:
         """With NaN where a cell is empty."""
         # A column cannot overrule the file's decimal mark, nor a later batch the mark that the first was read with.
-        settle = (self.table.start == 0 and not self.table.dialect.decimal) or self.schema[column].kind == "date"
+        settle = self.table.start == 0 and not self.table.dialect.decimal
         with self._blaming(column):
             values: Floats = self.table.pick(self._field(column).numbers(self._column(column), settle))
         return values
@@ -94,7 +96,21 @@ class Inputs:
         return vectors
 
     def _field(self, column: int) -> Field:
-        return self.schema[column] if self._own else self.schema[column].under(self.table.dialect)
+        own, table, dialect = self.schema[column], self.table, self.table.dialect
+        if self._own:
+            return own
+        if own.decimal == "," and not own.thousands and not table.options.decimal:
+            # In a column that never reached a thousand, 1,250 is not made 1250 by the points in another.
+            if dialect.decimal == "." and not self._column(column).needs_mark("."):
+                dialect = dialect.found(decimal=None)
+            # A format 1 model took its training file's mark for that of every delimited file.
+            elif self.schema.usual.decimal == "," and dialect.format == "csv" and dialect.separator != ",":
+                dialect = dialect.found(decimal=dialect.decimal or ",")
+        own = own.under(dialect)
+        if own.kind == "date" and not own.date_format and own.in_bulk(cells := self._column(column)) is None:
+            table.settled[column] = table.settled.get(column) or date_order(cells)
+            return replace(own, date_format=table.settled[column])
+        return own
 
     def _column(self, column: int) -> Column:
         return self.table.column(self._positions[column])

@@ -1,7 +1,7 @@
 """A sparse matrix as a feature. Its zeros stay zeros."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +15,10 @@ from svmcore.preprocessing.inputs import Inputs
 from svmcore.preprocessing.numeric import moments
 from svmcore.readers.objects import csr
 from svmcore.schema import Schema
+from svmcore.schema.outliers import find_outliers
 
 _NARROW = 1000
+_NO_LIMIT = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Sparse:
     scaled: Ints
     scale: Floats
     spill: bool = False
+    limit: Floats = field(default_factory=lambda: np.empty(0))  # if given, the size that each of those is clipped to
 
     @property
     def width(self) -> int:
@@ -43,13 +46,17 @@ class Sparse:
 
     def is_sound(self, schema: Schema) -> bool:
         inside = bool(((self.scaled >= 0) & (self.scaled < self.size)).all() and (np.diff(self.scaled) > 0).all())
+        inside = inside and len(self.limit) in (0, len(self.scaled)) and bool((self.limit > 0).all())
         return inside and self.size == schema.width and self.scaled.shape == self.scale.shape and bool(self.scale.all())
 
     def divisors(self, indices: Ints) -> Floats:
-        if not len(self.scaled):
-            return np.ones(len(indices))
+        return self._of_scaled(self.scale, indices, 1.0)
+
+    def _of_scaled(self, figures: Floats, indices: Ints, otherwise: float) -> Floats:
+        if not len(figures):
+            return np.full(len(indices), otherwise)
         found = np.minimum(np.searchsorted(self.scaled, indices), len(self.scaled) - 1)
-        return np.where(self.scaled[found] == indices, self.scale[found], 1.0)
+        return np.where(self.scaled[found] == indices, figures[found], otherwise)
 
     @np.errstate(over="ignore")
     def transform(self, inputs: Inputs) -> Matrix:
@@ -60,7 +67,8 @@ class Sparse:
                 matrix = sparse.hstack([matrix, sparse.csr_matrix(np.sqrt(rest.multiply(rest).sum(axis=1)))], "csr")
         elif not len(self.scaled) and not self.spill:
             return matrix
-        values = matrix.data / self.divisors(matrix.indices)
+        limits = self._of_scaled(self.limit, matrix.indices, np.inf)
+        values = matrix.data.clip(-limits, limits) / self.divisors(matrix.indices)
         if not np.isfinite(values).all():
             row = matrix.indptr.searchsorted(np.isinf(values).argmax(), side="right") - 1
             raise InputError(f"{inputs.places([row])}: a value is too large to be scaled: correct it")
@@ -103,8 +111,14 @@ def fit_sparse(matrix: Any, weight: Floats | None, scale: bool) -> Sparse:
     weight = np.ones(rows) if weight is None else weight
     part = matrix[:, columns].tocsc()
     common = (part != 0).T @ weight >= weight.sum() / 2
-    divisors = abs(part).max(axis=0).toarray()[0]
+    divisors, limit = abs(part).max(axis=0).toarray()[0], np.full(len(columns), _NO_LIMIT)
     if common.any():
-        deviation = moments(part[:, common].toarray(), weight)[1]
+        filled = part[:, common].toarray()
+        for at, cells in zip(np.flatnonzero(common), filled.T, strict=True):
+            if far := find_outliers(cells):
+                cells[np.isin(cells, [*far.sentinels, *far.wild])] = np.nan  # or they would flatten all the others
+                limit[at] = max(-far.low, far.high) + far.high - far.low
+        deviation = moments(filled, weight)[1]
         divisors[common] = np.where(deviation > 0, deviation, divisors[common])
-    return Sparse(size, columns[common], divisors[common]) if wide else Sparse(size, columns, divisors)
+    kept = common if wide else slice(None)
+    return Sparse(size, columns[kept], divisors[kept], limit=limit[kept] if (limit < _NO_LIMIT).any() else limit[:0])

@@ -103,24 +103,24 @@ def category_field(levels: Sequence[str]) -> Field:
 
 def from_format_1(meta: Any, arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Format 1 had no schema: each feature held its own notation, and no column its range."""
-    comma, columns, features, arrays = meta["decimal"] == ",", {}, [], dict(arrays)
+    usual, features, arrays = Field(decimal=meta["decimal"] or "."), [], dict(arrays)
+    columns: dict[int, Field] = {}
     for i, old in enumerate(meta["features"]):
         features.append(new := dict(old))
         if new["kind"] == "numeric":
             units = dict(new.pop("units"))
             arrays[f"{i}.low"] = arrays[f"{i}.high"] = np.empty(0)
-            parts = (arrays[f"{i}.{name}"].tolist() for name in ("columns", "fill", "scale"))
-            for j, mean, deviation in zip(*parts, strict=True):
-                own = Field(unit=units.get(j, ""))
-                columns[j] = replace(own, decimal=",", thousands=abs(mean) + 3 * deviation >= 1000) if comma else own
+            columns |= {j: replace(usual, unit=unit) for j, unit in units.items()}
+        elif new["kind"] == "sparse":
+            arrays[f"{i}.limit"] = np.empty(0)
         elif new["kind"] == "category":
             new["unseen"], columns[new["column"]] = -1, category_field(new["levels"])
         elif new["kind"] == "date":
             columns[new["column"]] = Field("date", date_format=new.pop("form"))
         elif new["kind"] == "text":
             new["marks"], columns[new["column"]] = False, Field("text")
-    listed = [(j, own.describe()) for j, own in columns.items() if own != Field()]
-    return meta | {"features": features, "fields": listed, "usual": {}, "encoding": None}, arrays
+    listed = [(j, own.describe()) for j, own in columns.items()]
+    return meta | {"features": features, "fields": listed, "usual": usual.describe(), "encoding": None}, arrays
 
 
 def _is_sound(own: Field) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,14 @@ def read_delimited(text: TextStream, request: Request) -> Iterator[Table]:
                 if first and dialect.decimal is None:
                     bare_commas = separator == "," and not quoted
                     dialect = dialect.found(decimal="." if bare_commas else decimal_mark(columns, dialect.separator))
-                yield finished_table(columns, header, dialect, lines, first, last)
-                first = False
+                table = finished_table(columns, header, dialect, lines, whole=first and last)
+                if first and not table.named and table.width < header.width == request.expected.ambiguous_width:
+                    raise InputError(
+                        "each line ends in a separator, which may be padding, or an empty last column after the "
+                        "target: add a header, or remove the target or the separators"
+                    )
+                header, first = replace(header, padded=table.width < header.width), False
+                yield table
             line += count
         if last:
             break

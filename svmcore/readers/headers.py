@@ -24,30 +24,34 @@ class Header:
     first_row: int  # of data, among the rows that were looked at
     titles: int  # the lines with text above the table
     padded: bool  # whether an empty last column is only what a separator at the end of each line leaves
+    row_names: bool = False
 
 
-def find_header(rows: list[list[str]], lines: Sequence[int], width: int, request: Request) -> Header:
-    """From the first rows, the line of each, and their usual width."""
+def find_header(
+    rows: list[list[str]], lines: Sequence[int], width: int, request: Request, row_names: bool = False
+) -> Header:
+    """From the first rows, the line of each, and their usual width. With `row_names`, a header may be a cell short."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError("the file has no rows: check that the export finished")
-    start = _table_start(rows, filled, width, request)
+    start = _table_start(rows, filled, width, request, row_names)
     first, below, titles = rows[start], _below(rows, start, width), filled.index(start)
-    if request.dialect.header is not False and _has_row_names(rows, start, width):
+    if row_names := row_names and request.dialect.header is not False and _has_row_names(rows, start, width):
         first = ["", *first]
     if not _is_header(first, below, lines[start], request):
-        return Header(width, None, start, titles, padded=not first[-1])
-    _refuse_several_rows(rows, lines, start, width)
+        return Header(width, None, start, titles, padded=not first[-1] and width != request.expected.width)
+    if request.expected.width is None:  # a model knows its own columns, and its levels may look like anything
+        _refuse_several_rows(rows, lines, start, width, request.dialect.missing or ())
     if not (len(first) == width - 1 and not any(row[-1] for row in below)):
         width = len(first)
     names = first + [""] * (width - len(first))
-    return Header(width, names, start + 1, titles, padded=not names[-1])
+    return Header(width, names, start + 1, titles, padded=not names[-1], row_names=row_names)
 
 
 def finished_table(
-    columns: list[Column], header: Header, dialect: Dialect, lines: Sequence[int], first: bool = True, last: bool = True
+    columns: list[Column], header: Header, dialect: Dialect, lines: Sequence[int], whole: bool = True
 ) -> Table:
-    """A table of the rows under this header. `first` and `last` say whether it starts and ends the file."""
+    """A table of the rows under this header. With `whole`, they are all that the file has."""
     names = header.names
     # With no header, a few rows whose last value is empty look the same as padding.
     while header.padded and len(columns) > 1 and (not names[len(columns) - 1] if names else len(columns[0]) > 2):
@@ -55,6 +59,8 @@ def finished_table(
             break
         columns = columns[:-1]
     notes = [f"{header.titles} line(s) above the table were read as its title"] if header.titles else []
+    if header.row_names:
+        notes.append("the header is one cell short, so the first column was read as the rows' names")
     if names is not None:
         names = [
             level_text(name.replace("\r", "\n")) or f"Unnamed: {j}" for j, name in enumerate(names[: len(columns)])
@@ -63,8 +69,8 @@ def finished_table(
             names = None
             notes.append(f"line {dialect.skipped_lines} was read as a header that numbers the columns")
     table = Table(columns, names, dialect=dialect, notes=notes, lines=lines)
-    if last:
-        _refuse_totals(table, first)
+    if whole:
+        _refuse_totals(table)
     return table
 
 
@@ -92,14 +98,14 @@ def _has_row_names(rows: list[list[str]], i: int, width: int) -> bool:
     if not below or any(len(row) != width for row in below) or not any(row[-1] for row in below):
         return False
     names = [row[0] for row in below]
-    # Numbers that were split at a decimal comma also give a cell too many, but they do not count the rows.
-    counted = not any(map(is_number, names)) or (all(map(str.isdecimal, names)) and (len(names) > 9 or names[0] == "1"))
-    return counted and len(set(names)) == len(names)
+    return len(set(names)) == len(names)
 
 
-def _refuse_several_rows(rows: list[list[str]], lines: Sequence[int], start: int, width: int) -> None:
+def _refuse_several_rows(
+    rows: list[list[str]], lines: Sequence[int], start: int, width: int, missing: Sequence[str]
+) -> None:
     """A row of words over numbers right under the header, or a full row over a header whose names repeat."""
-    header = [i for i in range(start + 1, min(start + 5, len(rows))) if _is_subheader(rows, i, width)]
+    header = [i for i in range(start + 1, min(start + 5, len(rows))) if _is_subheader(rows, i, width, missing)]
     names = [name for name in rows[start] if name]
     above = [i for i in range(start) if len(rows[i]) == width and 2 * sum(map(bool, rows[i])) > width]
     if (header and not any(any(map(_is_value, row)) for row in rows[start + 1 : header[-1] + 1])) or (
@@ -111,12 +117,13 @@ def _refuse_several_rows(rows: list[list[str]], lines: Sequence[int], start: int
         )
 
 
-def _is_subheader(rows: list[list[str]], i: int, width: int) -> bool:
-    words = sum(cell not in NO_NUMBER for cell in rows[i])
-    return words > 1 and not any(map(_is_value, rows[i])) and _over_values(rows[i], _below(rows, i, width)) == {False}
+def _is_subheader(rows: list[list[str]], i: int, width: int, missing: Sequence[str]) -> bool:
+    row, below = ["" if cell in NO_NUMBER or cell in missing else cell for cell in rows[i]], _below(rows, i, width)
+    worded = sum(map(bool, row)) > 1 and not any(map(_is_value, row))
+    return worded and _over_values(row, below) == {False} and not _recurs(row, below[4:] or below)
 
 
-def _refuse_totals(table: Table, whole: bool) -> None:
+def _refuse_totals(table: Table) -> None:
     last = table.total - 1
     labels = (trim(str(table.column(j).cells[last])) for j in range(min(table.width, 3)))
     if last < 2 or not any(map(_TOTAL.fullmatch, labels)):
@@ -129,17 +136,17 @@ def _refuse_totals(table: Table, whole: bool) -> None:
         ]
         *values, stated = (numbers[code] or 0.0 for code in codes.tolist())
         total = sum(values)
-        if total and (math.isclose(total, stated, rel_tol=1e-3) or (not whole and stated > total > 0)):
+        if total and math.isclose(total, stated, rel_tol=1e-3):
             raise InputError(f"{table.place(last)} holds the totals of the rows above it: remove it")
 
 
-def _table_start(rows: list[list[str]], filled: list[int], width: int, request: Request) -> int:
+def _table_start(rows: list[list[str]], filled: list[int], width: int, request: Request, row_names: bool) -> int:
     """The first row of the table: a header under thinner rows, else the first row that is no one-cell title."""
     fullest, candidates = 0, []
     for i in filled if request.dialect.header is not False else ():
         count = sum(map(bool, rows[i]))
         apart = i > 0 and not any(rows[i - 1])
-        if _has_row_names(rows, i, width) and is_named(rows[i], request.expected):
+        if row_names and _has_row_names(rows, i, width) and is_named(rows[i], request.expected):
             return i
         if len(rows[i]) == width and (count > 1 or width == 1) and (count > fullest or apart):
             if is_named(rows[i], request.expected) and not _recurs(rows[i], _below(rows, i, width)):

@@ -3,17 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from svmcore.data import Table
+from svmcore.data.cells import folded, listed, shown
 from svmcore.errors import InputError
-from svmcore.readers.objects import from_rows
+from svmcore.readers.objects import from_rows, is_sparse_row
 from svmcore.readers.request import Request
 from svmcore.readers.streams import TextStream
 
 _SPACE = re.compile(r"\s*")
 _BETWEEN = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
-_ONE_LINE_OF_ROWS = re.compile(rb"\s*\[\s*[\[{].*\s*\Z")
 _decode = json.JSONDecoder().raw_decode
 # Python objects take about this many times the bytes of their JSON.
 _GROWTH = 8
@@ -23,36 +24,43 @@ def read_json(text: TextStream, request: Request) -> Iterator[Table]:
     is_array = _is_array(text.peek())
     rows: list[Any] = []
     lines: list[int] = []
-    size = count = 0
+    size, count, absent = 0, 0, set(request.expected.needed or request.expected.names)
+
+    def table(whole: bool) -> Table:
+        # A key that the rows of one batch all lack is an empty cell like any other, if it turns up in another.
+        if isinstance(rows[0], dict) and not whole and not is_sparse_row(rows[0]):
+            present = set(map(folded, set(chain.from_iterable(row for row in rows if isinstance(row, dict)))))
+            rows[0] |= dict.fromkeys((request.expected.needed or request.expected.names) - present)
+            absent.difference_update(present)
+        else:
+            absent.clear()
+        made = from_rows(rows, request.limits, None if is_array else lines, count - len(rows), request.expected.width)
+        made.dialect = request.dialect.found(format="json")
+        return made
+
     for row, line, length in _elements(text) if is_array else _lines(text):
         if rows and request.batch_bytes and size * _GROWTH > request.batch_bytes:
-            yield _table(rows, None if is_array else lines, count - len(rows), request)
+            yield table(whole=False)
             rows, lines, size = [], [], 0
         rows.append(row)
         lines.append(line)
         size, count = size + length, count + 1
         request.limits.check_shape(count, 0)
-    if rows:
-        yield _table(rows, None if is_array else lines, count - len(rows), request)
-
-
-def _table(rows: list[Any], lines: list[int] | None, start: int, request: Request) -> Table:
-    table = from_rows(rows, request.limits, lines, start, request.expected.width)
-    table.dialect = request.dialect.found(format="json")
-    return table
+    last = table(whole=count == len(rows))
+    if absent:
+        raise InputError(f"no row has the column {listed([shown(name) for name in sorted(absent)])}: correct the names")
+    yield last
 
 
 def _is_array(head: bytes) -> bool:
     """An array of rows is the file's only line, or spreads over several. Any other list is a row of JSON Lines."""
-    head = head.lstrip()
-    return head.startswith(b"[") and bool(
-        _ONE_LINE_OF_ROWS.match(head) or not head[: head.find(b"\n")].rstrip().endswith(b"]") or _opens_more(head)
+    first, _, rest = head.lstrip().partition(b"\n")
+    if not first.startswith(b"["):
+        return False
+    of_rows = first[1:].lstrip()[:1] in (b"[", b"{")
+    return not first.rstrip().endswith(b"]") or (
+        of_rows and (not rest.strip() or first.count(b"[") > first.count(b"]"))
     )
-
-
-def _opens_more(head: bytes) -> bool:
-    first = head[: head.find(b"\n")]
-    return first.startswith(b"[[") and first.count(b"[") > first.count(b"]")
 
 
 def _lines(text: TextStream) -> Iterator[tuple[Any, int, int]]:

@@ -172,7 +172,7 @@ def column_of(cells: Any) -> Column:
 
         return Column(pa.array(array.astype("datetime64[us]")))
     if array.dtype.kind == "m":
-        return Column.of_numbers(array / np.timedelta64(1, "s"))
+        return Column.of_durations(array)
     if array.dtype.kind == "S":
         array = np.char.decode(array, errors="replace")
     values = cells.to_list() if hasattr(cells, "to_list") else array.tolist()
@@ -199,7 +199,8 @@ def _from_frame(frame: Any, limits: Limits) -> Table:
     unnamed = names == list(range(len(names)))
     columns = [column_of(cells) for cells in series]
     for column, cells in zip(columns, series, strict=True):
-        column.declared = "category" if str(cells.dtype).lower().startswith(("categor", "enum")) else None
+        if str(cells.dtype).lower().startswith(("categor", "enum")):
+            column.declared = "category"
     return Table(columns, None if unnamed else [str(name) for name in names])
 
 

@@ -38,7 +38,7 @@ def _tables(file: IO[bytes], request: Request) -> Iterator[Table]:
     for part in parts:
         columns = [Column.of_arrow(cells) for cells in part.columns]
         for name, column in zip(names, columns, strict=True):
-            column.declared = "category" if pa.types.is_dictionary(schema.field(name).type) else None
+            column.declared = "category" if pa.types.is_dictionary(schema.field(name).type) else column.declared
         numbered = names == [str(j) for j in range(len(names))]
         yield Table(columns, None if numbered else names, dialect=request.dialect.found(format="parquet"))
 

@@ -19,6 +19,8 @@ class Expected:
     levels: frozenset[str] = frozenset()  # a row that holds one of them is no header
     header: bool = True  # settles a file whose first row looks like all the others
     width: int | None = None
+    ambiguous_width: int | None = None  # that of a row with its target, where the target does not come last
+    words: tuple[str, ...] = ()  # names, levels and units that are not ASCII
     index_base: int | None = None
     encoding: str | None = None
 

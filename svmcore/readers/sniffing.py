@@ -15,6 +15,7 @@ from svmcore.readers.request import Request
 # In order of preference: a file of decimal commas splits as evenly on its commas as on its semicolons.
 _SEPARATORS = "\t;|,"
 _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
+_ALIGNED_NUMBERS = re.compile(rb"\d {2,}[-+.\d]+ {2,}[-+.\d]")
 _HEAD = re.compile(rb"(?:.*\n){0,100}")
 _ABSURD_WIDTH = 1_000_000  # more separators than any line of text holds, so not worth splitting
 _ENOUGH_CELLS = 1000
@@ -32,7 +33,10 @@ def sniff(text: bytes, request: Request) -> tuple[Dialect, Header]:
     head = b"".join(lines[remarks:])
     separator, rows, starts = _split(head, request)
     width = _usual_width(rows)[0]
-    header = find_header([list(map(trim, row)) for row in rows], [remarks + 1 + n for n in starts], width, request)
+    # Rows with a cell too many are more often split at a decimal comma than named, unless they are quoted as R does.
+    row_names = separator != "," or head.startswith(b'"')
+    numbers = [remarks + 1 + n for n in starts]
+    header = find_header([list(map(trim, row)) for row in rows], numbers, width, request, row_names)
     header = replace(header, titles=header.titles + sum(not line.isspace() for line in lines[:remarks]))
     request.limits.check_shape(0, header.width)
     dialect = request.dialect.found(
@@ -71,7 +75,7 @@ def _split(head: bytes, request: Request) -> tuple[str, Rows, list[int]]:
     if len(first) == 1 and is_named(first, request.expected):
         if not any(len(row) > 1 and is_named(row, request.expected) for row in rows):
             return NO_SEPARATOR, *_rows(head, NO_SEPARATOR)
-    elif best in ("\t", NO_SEPARATOR) and b" " in head:
+    elif (best == NO_SEPARATOR and b" " in head) or (best == "\t" and _ALIGNED_NUMBERS.search(head)):
         aligned = _rows(head.removeprefix(b"#"), " ")
         if _is_aligned(aligned[0], rows, best, request):
             return " ", *aligned

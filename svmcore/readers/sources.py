@@ -85,15 +85,17 @@ def read_batches(
     )
     if not is_file(source):
         table = from_object(source, limits, expected.width)
-        table.dialect = dialect
+        table.dialect, table.options = dialect, options
         yield table
         return
     in_memory, rows = not isinstance(source, (str, os.PathLike)), 0
+    settled: dict[int, str] = {}
     called = "the file" if in_memory and not name else shown(name or os.fspath(source))
     try:
         with io.BytesIO(source) if in_memory else open(source, "rb") as file:
             for table in _batches(file, Request(dialect, expected, limits, batch_bytes)):
                 table.start, rows = rows, rows + table.total
+                table.options, table.settled = options, settled
                 limits.check_shape(rows, table.width, table.sparse)
                 yield table
     except (OSError, EOFError, zlib.error) as error:

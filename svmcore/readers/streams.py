@@ -9,10 +9,11 @@ from typing import IO, Any
 from svmcore.data import Limits
 from svmcore.data.cells import shown
 from svmcore.errors import InputError
-from svmcore.readers.request import Request
+from svmcore.readers.request import Expected, Request
 
 _STEP = 1 << 22
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_CODE_PAGES = [f"cp{number}" for number in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 932, 949)] + ["gb18030"]
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _WORD_NOT_ASCII = re.compile(r"\w{0,30}[^\x00-\x7f]\w{0,30}")
 
@@ -133,7 +134,7 @@ class TextStream:
             return raw
         first = self._decoder is None
         if self._decoder is None:
-            self.encoding = given or _detected(raw, self._request.expected.encoding)
+            self.encoding = given or _detected(raw, self._request.expected)
             self._decoder = codecs.getincrementaldecoder(self.encoding)()
         try:
             text = self._decoder.decode(raw, self.exhausted)
@@ -156,13 +157,26 @@ def _evidence_start(raw: bytes) -> int:
     return max(raw.rfind(b"\n", 0, found.start()) + 1, found.start() - 1000) if found else 0
 
 
-def _detected(raw: bytes, trained: str | None) -> str:
-    """A model that was trained from a code page reads that one again, so that its levels are spelt the same."""
+def _spelling_most(sample: bytes, words: tuple[str, ...]) -> str | None:
+    """The encoding in which the most of these words stand in the sample, if any do."""
+
+    def found(encoding: str) -> int:
+        spellings = (word.encode(encoding, "ignore") for word in words)
+        return sum(own in sample for own, word in zip(spellings, words, strict=True) if own.decode(encoding) == word)
+
+    best = "utf-8" if found("utf-8") else max(_CODE_PAGES, key=found)
+    return best if found(best) else None
+
+
+def _detected(raw: bytes, expected: Expected) -> str:
+    """A model narrows the choice to the code page that spells its own words, or else that of its training file."""
     import chardet
 
-    own = [*_UNICODE, trained] if trained and not trained.startswith("utf") else None
+    raw = raw[_evidence_start(raw) :]
+    known = _spelling_most(raw[:20_000], expected.words) or expected.encoding
+    own = [*_UNICODE, known] if known and not known.startswith("utf") else None
     era = chardet.EncodingEra.ALL if own else chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-    name = chardet.detect(raw[_evidence_start(raw) :], encoding_era=era, include_encodings=own, prefer_superset=True)
+    name = chardet.detect(raw, encoding_era=era, include_encodings=own, prefer_superset=True)
     if name["encoding"] is None:
         raise InputError("the file is neither text nor a format that is read: save it as CSV in UTF-8")
     return codecs.lookup(name["encoding"]).name

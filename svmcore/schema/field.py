@@ -90,8 +90,8 @@ class Field:
 
     def number(self, cell: object) -> float:
         """The cell's finite value, in seconds for a date, a time or a duration; NaN if it has none."""
-        if isinstance(cell, bytes):
-            cell = level_text(cell)
+        if isinstance(cell, (bytes, np.timedelta64)):
+            cell = level_text(cell) if isinstance(cell, bytes) else cell.astype("timedelta64[us]").item()
         if self.is_empty(cell) or (self.missing and isinstance(cell, (int, float)) and cell in self.no_value):
             return math.nan
         if self.kind == "date":
@@ -114,10 +114,10 @@ class Field:
         values = as_vector(cell)
         if values is None or len(values) != self.size or np.isinf(values).any():
             raise BadCell(f"a list of {self.size} finite numbers", cell)
-        return values
+        return self.cleaned(values)
 
     def numbers(self, column: Column, settle: bool = True) -> Floats:
-        """`number` of each row. With `settle`, what a cell alone leaves open is settled by the others in its column."""
+        """`number` of each row. With `settle`, a column that only the other decimal mark can read is read by that."""
         try:
             return self._numbers(column)
         except BadRow as fault:
@@ -170,9 +170,8 @@ class Field:
         return cast(pa.timestamp("us", "UTC")) if naive is None else naive
 
     def _as_shown(self, column: Column) -> "Field | None":
-        if self.kind == "date":
-            order = None if self.date_format else date_order(column)
-            return replace(self, date_format=order) if order else None
+        if self.kind != "numeric":
+            return None
         other: Any = "," if self.decimal == "." else "."
         return replace(self, decimal=other, thousands=other == ",") if column.is_text else None
 
@@ -183,7 +182,7 @@ class Field:
             text = _without_unit(trim(cell), self.unit) if self.unit else trim(cell)
             if self.decimal == "," and (self.thousands or "," in text):
                 value = parse_number(text, ",")
-                return parse_number(text, ".") if value is None and "," not in text else value
+                return parse_number(text, ".") if value is None else value
             return parse_number(text, ".")
         if isinstance(cell, (int, float, np.integer, np.floating, Decimal)) and not isinstance(cell, bool):
             try:
@@ -199,7 +198,7 @@ class Field:
 
             values = np.asarray(pc.list_flatten(cells).to_numpy(zero_copy_only=False), np.float64)
             if (np.asarray(pc.list_value_length(cells)) == self.size).all() and not np.isinf(values).any():
-                return values.reshape(len(cells), self.size)
+                return self.cleaned(values.reshape(len(cells), self.size))
         vectors: Floats = np.array(column.each(self.vector))[column.distinct[1]]
         return vectors
 

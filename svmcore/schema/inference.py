@@ -4,6 +4,7 @@ import re
 import statistics
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from svmcore.arrays import Floats, as_dense
 from svmcore.data import Column, Table
 from svmcore.data.cells import MISSING, level_text, missing_among, shown, trim
-from svmcore.data.column import decimal_mark
+from svmcore.data.column import decimal_mark, is_nested
 from svmcore.data.numerals import is_number
 from svmcore.dialect import DAY_FIRST, MONTH_FIRST, SERIAL, UNIX_UNITS
 from svmcore.errors import InputError
@@ -19,7 +20,18 @@ from svmcore.schema import times
 from svmcore.schema.columns import Schema
 from svmcore.schema.counters import UNIQUE, is_clock, numbers_rows, unix_form
 from svmcore.schema.field import Field, as_vector, date_order
-from svmcore.schema.names import DATE_NAME, DAY_NAME, ID_NAME, KEY_NAME, PERSON_NAME, PROSE_NAME, SPAN_NAME, TIME_NAME
+from svmcore.schema.names import (
+    CODE_NAME,
+    DATE_NAME,
+    DAY_NAME,
+    ID_NAME,
+    KEY_NAME,
+    PERSON_NAME,
+    PROSE_NAME,
+    RUNNING_TOTAL_NAME,
+    SPAN_NAME,
+    TIME_NAME,
+)
 from svmcore.schema.notation import numeric_field
 from svmcore.schema.outliers import may_have_outliers, with_outliers
 from svmcore.schema.words import words
@@ -27,6 +39,7 @@ from svmcore.schema.words import words
 Columns = Iterable[str | int]
 
 _LONG_CODE = re.compile(r"\d{16,}")  # more digits than a float holds
+_LABEL = re.compile(r"[\d.]+ ?[A-Za-z]")
 _ALL_DIFFERENT = "nearly every row has a value of its own, as with ids or names"
 _ROW_NUMBERS = "it numbers the rows: list it under `numeric` if it measures something"
 _TIME = "it is a time, and every later row would count as an anomaly"
@@ -136,8 +149,10 @@ def _field(column: Column, name: str | None, usual: Field, table: Table, decimal
     if "%" in form and _mostly(times.is_date(level_text(cell), form) for cell in cells if _is_single(cell)):
         return replace(usual, kind="date", date_format=form)
     if size := _vector_size(cells):
-        return replace(usual, kind="vector", size=size)
-    if column.is_text and column.declared is None and (field := _padded_codes(column, cells, usual, name or "", alone)):
+        return with_outliers(vector := replace(usual, kind="vector", size=size), vector.vectors(column))
+    if column.declared == "duration" or (cells and all(isinstance(cell, timedelta) for cell in cells)):
+        return replace(usual, kind="duration")
+    if column.is_text and column.declared is None and (field := _padded_codes(column, cells, usual, name or "")):
         return field
     if field := numeric_field(column, usual, decimal):
         return _number_field(column, name, field, form, alone, table.matrix is not None or column.declared == "numeric")
@@ -154,7 +169,7 @@ def _mostly(tests: Iterable[bool]) -> bool:
 
 
 def _is_single(cell: object) -> bool:
-    return not isinstance(cell, (list, tuple, dict, np.ndarray))
+    return not is_nested(cell) and not isinstance(cell, complex)
 
 
 def _vector_size(cells: list[Any]) -> int:
@@ -169,15 +184,20 @@ def _vector_size(cells: list[Any]) -> int:
     )
 
 
-def _padded_codes(column: Column, cells: list[Any], usual: Field, name: str, alone: bool) -> Field | None:
-    """Digits with zeros in front, such as postcodes, are no amounts."""
+def _padded_codes(column: Column, cells: list[Any], usual: Field, name: str) -> Field | None:
+    """Digits with zeros in front, such as postcodes, are codes. A stray 07 is not, nor are ages or ever new amounts."""
     if not cells or not all(_is_single(cell) and level_text(cell).isdigit() for cell in cells):
         return None
-    if not column.has_leading_zeros():
+    if not (padded := column.count_leading_zeros()):
         return None
-    if (field := _wordy_field(column, name, usual, alone)).kind == "unused":
-        return usual if alone and not ID_NAME.search(name) else replace(field, note=f"{field.note}, and zeros in front")
-    lengths = {len(text) for text in column.each(usual.level) if text.isdigit()}
+    if (field := _wordy_field(column, name, usual, alone=False)).kind == "unused":
+        return field if ID_NAME.search(name) or CODE_NAME.search(name) else None
+    codes = [text for text in column.each(usual.level) if text.isdigit()]
+    lengths = set(map(len, codes))
+    if (len(lengths) > 1 and 5 * padded < len(column)) or (
+        lengths == {2} and len(codes) > 31 and not CODE_NAME.search(name)
+    ):
+        return None
     note = "its digits have zeros in front, so they are read as codes: list it under `numeric` if they are amounts"
     return replace(_category(column, usual, note), size=lengths.pop() if len(lengths) == 1 else 0)
 
@@ -222,7 +242,7 @@ def _numbers_as_dates(column: Column, values: Floats, name: str, field: Field, f
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if timed and (form in (SERIAL, *UNIX_UNITS) or (form := unix_form(values))):
         return replace(dated, date_format=form)
-    if times.SERIALS[0] <= low <= high < times.SERIALS[1] and (DATE_NAME.search(name) or DAY_NAME.search(name)):
+    if times.SERIALS[0] <= low <= high < times.SERIALS[1] and _may_be_serial(name, values):
         return replace(dated, date_format=SERIAL, note="its numbers are read as a spreadsheet's serial dates")
     if high > 1e7:
         cells = [level_text(cell) for cell in column.probe if not field.is_empty(cell)]
@@ -231,29 +251,45 @@ def _numbers_as_dates(column: Column, values: Floats, name: str, field: Field, f
     return None
 
 
+def _may_be_serial(name: str, values: Floats) -> bool:
+    """A fraction is the time of day, which only a column named for one has; elsewhere it is more likely cents."""
+    named = (DATE_NAME.search(name) or DAY_NAME.search(name)) and not RUNNING_TOTAL_NAME.search(name)
+    return bool(named and ("time" in name.lower() or not (values % 1 > 0).any()))
+
+
 def _clock_field(column: Column, cells: list[Any], name: str, usual: Field) -> Field | None:
     """A time of day is a cycle, and a duration an amount. Cells such as 11:21 could be either, so the name decides."""
     if not cells or not all(map(_is_single, cells)):
         return None
-    if not _mostly(times.duration(cell) is not None or times.time_of_day(cell) is not None for cell in cells[:50]):
+    if not _mostly(
+        times.duration(cell, times.MINUTES_FIRST) is not None or times.time_of_day(cell) is not None
+        for cell in cells[:50]
+    ):
         return None
     cells = [cell for cell in column.distinct[0] if not usual.is_empty(cell)]
     clock = sum(times.time_of_day(cell) is not None for cell in cells)
-    spans = sum(times.duration(cell) is not None for cell in cells)
+    spans = sum(times.duration(cell, times.MINUTES_FIRST) is not None for cell in cells)
     # Levels such as "closed" or "all day" come up again and again, where a slip is made once.
     counts = np.bincount(column.distinct[1]).tolist()
     if max(clock, spans) < len(cells) and any(
-        count > 1 and not usual.is_empty(cell) and times.duration(cell) is None and times.time_of_day(cell) is None
+        count > 1
+        and not usual.is_empty(cell)
+        and times.duration(cell, times.MINUTES_FIRST) is None
+        and times.time_of_day(cell) is None
         for cell, count in zip(column.distinct[0], counts, strict=True)
     ):
         return None
     if clock > spans or (clock == spans and not SPAN_NAME.search(name)):
         return replace(usual, kind="time")
-    colons = {text.count(":") for text in map(str, cells)}
-    # A few labels such as 3M, 6M and 12M, or 2D and 3D, are levels.
-    if colons == {0} and (spans < len(cells) or len(cells) <= 10) and all(isinstance(cell, str) for cell in cells):
+    texts = list(map(str, cells))
+    colons = {text.count(":") for text in texts}
+    # Labels such as 3M and 12M, or the seats 2D and 12H, are levels.
+    if colons == {0} and (spans < len(cells) or all(map(_LABEL.fullmatch, texts))):
         return None
-    return replace(usual, kind="duration", date_format=times.MINUTES_FIRST if colons >= {1, 2} else "")
+    short = colons >= {1, 2} or any(text.count(":") == 1 and "." in text for text in texts)
+    return replace(
+        usual, kind="duration", date_format=times.MINUTES_FIRST if short else times.TWO_PARTS * (1 in colons)
+    )
 
 
 def _is_time(column: Column, name: str, field: Field) -> bool:

@@ -17,5 +17,7 @@ TIME_NAME = re.compile(
     rf"{_WORD_START}(?i:(?:unix|date)?time(?:stamp)?|date|epoch|ts|at|created|updated)(?:$|[\W_A-Z])"
 )
 RANK_NAME = re.compile(r"rank|score|position|place|percentile|priority", re.IGNORECASE)
-DAY_NAME = re.compile(rf"{_WORD_START}(?i:date|datum|fecha|dob|birthday|since|expiry)(?:$|[\W_A-Z])|_on$")
+DAY_NAME = re.compile(rf"{_WORD_START}(?i:date|datum|fecha|dob|birthday|expiry)(?:$|[\W_A-Z])|_on$")
+RUNNING_TOTAL_NAME = re.compile(r"to[\W_]?date|since|days|spent", re.IGNORECASE)
+CODE_NAME = re.compile(r"code|zip|post|plz|fips|phone|sku|state|county|region|dep(?:t|art)", re.IGNORECASE)
 SPAN_NAME = re.compile(r"duration|elapsed|length|lap|wait|delay|runtime|spent|taken|finish|pace|stay", re.IGNORECASE)

@@ -8,7 +8,8 @@ from svmcore.data.numerals import ascii_digits, parse_number
 from svmcore.dialect import DAY_FIRST, MONTH_FIRST, SERIAL, UNIX_UNITS
 
 DAY = 86400.0
-MINUTES_FIRST = "minutes:seconds"  # how a duration such as 59:30 is read beside one such as 1:02:03
+# How a duration of two parts, such as 59:30, is read. Where all were so, the unit is unknown, and no other form fits.
+MINUTES_FIRST, TWO_PARTS = "minutes:seconds", "hours:minutes"
 # The serial numbers of 1927 to 2099. Smaller numbers are more likely years or counts.
 SERIALS = (10_000, 73_051)
 
@@ -112,7 +113,9 @@ def duration(cell: object, form: str = "") -> float | None:
     text = ascii_digits(level_text(cell))
     if found := _SPAN_BY_CLOCK.fullmatch(text):
         minus, days, *parts = found.groups()
-        short = parts[2] is None and (form == MINUTES_FIRST or "." in parts[1])
+        short = parts[2] is None and form == MINUTES_FIRST
+        if not short and (parts[2] is None) != (form == TWO_PARTS):
+            return None
         clock = sum(
             float(part or 0) * unit for part, unit in zip(parts, (60, 1, 0) if short else (3600, 60, 1), strict=True)
         )

@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
@@ -19,6 +18,7 @@ import numpy as np
 
 from svmcore.data import Column, ReadOptions, Table
 from svmcore.data.cells import is_null, level_text
+from svmcore.data.column import is_nested
 from svmcore.errors import InputError
 from svmcore.readers import read_table
 from svmcore.readers.objects import column_of
@@ -124,13 +124,12 @@ def _json(document: Any) -> bytes:
         if isinstance(value, (np.ndarray, np.generic)):
             return value.tolist()
         if isinstance(value, Decimal):
-            return str(value)  # a float would respell a code such as 1.10
-        if isinstance(value, timedelta):
-            return value.total_seconds()
+            # A float would respell a code such as 1.10, but as text 1.250 could be taken for thousands.
+            return float(value) if value.as_tuple().exponent == -3 else str(value)
         if is_null(value):
             return None
-        if hasattr(value, "isoformat"):
-            return value.isoformat() if value == value else None
+        if not is_nested(value):
+            return level_text(value)
         raise InputError(f"{value!r:.80} cannot be sent: a row holds numbers, text, booleans, dates and None")
 
     # The standard encoder writes an infinity as such, for the server to refuse. Faster ones make it a missing value.

@@ -362,3 +362,78 @@ def test_a_small_file_that_stands_for_a_huge_one_is_refused_before_it_is_expande
 def test_a_head_that_would_cost_too_much_is_not_read():
     assert read_head(with_shared_string(30_000, 3000)) is None
     assert read_head(with_shared_string(30, 3)).width == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("quantity", ["07", *map(str, range(10, 900, 9))], "numeric"),
+        ("amount", [f"{37 * n * n:06}" for n in range(100)], "numeric"),
+        ("age", [f"{n % 80:02}" for n in range(200)], "numeric"),
+        ("sales_to_date", [20_000 + 397 * (n % 50) for n in range(100)], "numeric"),
+        ("km_since_service", [20_000 + 397 * (n % 50) for n in range(100)], "numeric"),
+        ("tenor", [f"{n}{unit}" for n in (1, 2, 3, 6, 7, 9, 12) for unit in "DM"] * 6, "category"),
+        ("zone", ["Zone 1", "Zone 2"] * 9, "category"),
+        ("doors", ["5more", "2", "3", "4"] * 9, "category"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_columns_that_only_resemble_codes_dates_durations_or_headers(name, cells, kind):
+    content = f"{name}\tsame\tclass\n" + "".join(f"{cell}\t{cell}\tlow\n" for cell in cells)
+    assert Encoder.fit(read_table(content.encode(), expect=["class"])).columns[0].kind == kind
+
+
+def test_a_durations_unit_is_the_same_in_every_cell():
+    laps = Encoder.fit(read_table([{"lap": cell} for cell in ("1:35.5", "1:30", "2:01.2")]), scale=False)
+    assert laps.encode([["1:30"], ["1:30.1"], ["1:02:00"]]).X[:, 0].tolist() == [90, 90.1, 3720]
+    unknown = Encoder.fit(read_table([{"duration": cell} for cell in ("59:00", "31:30", "2:01")]))
+    with pytest.raises(InputError, match='expected a duration, got "1:02:00"'):
+        unknown.encode([["1:02:00"]])
+    frame = pd.DataFrame({"took": pd.to_timedelta([60, 7200, 90_000], "s")})
+    typed = Encoder.fit(read_table(frame), scale=False)
+    for rows in (frame.to_csv(index=False).encode(), frame.to_parquet(), [[cell] for cell in frame.took.to_numpy()]):
+        assert typed.encode(rows).X[:, 0].tolist() == [60, 7200, 90_000]
+
+
+def test_a_cell_too_many_or_a_bare_last_separator_never_shifts_the_columns():
+    with pytest.raises(InputError, match="line 2 has 4 cell"):
+        read_table(b"name,age,price\nBob,61,12,50\nAnn,65,30,25\n", expect=["age"])
+    model = svmcore.train(b"1,8.5,2\n0,2.5,3\n1,7.5,5\n", target=0, validation=False)
+    assert model.score(b"8.5,\n" * 3).predictions() == model.score([[8.5, None]] * 3).predictions()
+    with pytest.raises(InputError, match="may be padding, or an empty last column"):
+        model.score(b"1,8.5,\n" * 3)
+
+
+@pytest.mark.parametrize(("town", "encoding"), [("Sète", "cp1252"), ("Forlì", "cp1252"), ("Łódź", "cp1250")])
+def test_a_models_own_levels_settle_the_code_page_of_a_short_file(town, encoding):
+    encoder = Encoder.fit(read_table([{"town": cell} for cell in (town, "Paris") * 3]))
+    assert encoder.decode(encoder.encode(f"town\n{town}\n".encode(encoding)).X) == [{"town": town}]
+
+
+def test_what_one_batch_shows_holds_for_the_next(monkeypatch):
+    monkeypatch.setitem(read_batches.__kwdefaults__, "batch_bytes", 500)
+    model = svmcore.train([{"day": f"2022-0{n}-15", "u": n} for n in (1, 2, 3, 4)], [0, 0, 1, 1], validation=False)
+    assert model.predict(b"day,u\n25/03/2022,3\n" + b"01/04/2022,3\n" * 200).tolist() == [1] * 201
+    lacking = b'{"day": "2022-04-01"}\n' * 50
+    assert model.score(lacking + b'{"day": "2022-04-01", "u": 4}\n' + lacking).predictions() == [1] * 101
+    with pytest.raises(InputError, match='no row has the column "u"'):
+        model.score(lacking)
+
+
+def test_columns_of_bytes_or_sets_can_be_left_out():
+    hashes = [bytes([255, n]) for n in range(40)]
+    frame = pd.DataFrame({"hash": hashes, "x": NOISE[:40], "y": [0, 1] * 20})
+    assert kinds(trained(frame.to_parquet(), validation=False)) == ["unused", "numeric"]
+    assert kinds(trained(frame.assign(hash=[{1, 2}] * 40), ignore="hash", validation=False)) == ["unused", "numeric"]
+
+
+def test_a_small_columns_decimal_comma_holds_beside_the_points_of_another():
+    encoder = Encoder.fit(read_table(b"a;b\n0,5;1\n2,5;3\n"), scale=False)
+    for rows in (
+        [{"a": "1,250", "b": 1.5}],
+        ({"a": "1,250", "b": 1.5},),
+        b'{"a": "1,250", "b": 1.5}\n',
+        b'a,b\n"1,250",1.5\n',
+    ):
+        assert encoder.encode(rows).X.tolist() == [[1.25, 1.5]]
+    assert encoder.encode(b'a,b\n"1,250",1\n2.5,1\n').X[0, 0] == 1250

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import svmcore
 from svmcore.errors import InputError
@@ -112,3 +113,39 @@ def test_to_an_anomaly_detector_usual_gaps_and_usually_new_levels_are_no_evidenc
     frame = pd.DataFrame({"t": spoilt(TEMPERATURE, np.nan, rows=400), "wind": WIND, "town": RANDOM.permutation(towns)})
     model = svmcore.train(frame, type="one_class", categorical="town", validation=False)
     assert model.score([[None, 2.5, "town -1"], [20, 2.5, "a new town"]]).predictions() == [1, 1]
+
+
+RATINGS = RANDOM.integers(1, 6, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("clean", "marks", "rows", "form"),
+    [
+        (RATINGS, [5e6], 1, np.asarray),
+        (TEMPERATURE, 1e4 * TEMPERATURE[:9], 1, np.asarray),
+        (RANDOM.uniform(-20, 35, ROWS), [-99], 30, np.asarray),
+        (RANDOM.uniform(0, 400, ROWS), [999], 30, np.asarray),
+        (TEMPERATURE, [9999999], 1, lambda X: [[row] for row in X.tolist()]),
+        (TEMPERATURE, [9999999], 1, lambda X: sparse.csr_matrix(np.c_[X, np.eye(ROWS, 20)])),
+    ],
+    ids=["ratings", "several", "-99", "999", "vector", "sparse"],
+)
+def test_no_kind_of_column_is_flattened(clean, marks, rows, form):
+    X, y = np.c_[spoilt(clean, *marks, rows=rows), WIND], clean > np.median(clean)
+    model = svmcore.train(form(X), y, kernel="rbf", validation=False)
+    assert np.mean(np.array(model.score(form(X)).predictions())[30:] == y[30:]) > 0.95
+    assert model.report.warnings or model.encoder.sparse
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        spoilt(RANDOM.integers(100, size=ROWS), 5000, 10_000),
+        spoilt(RANDOM.integers(20, 500, ROWS), 8080, rows=250),
+        spoilt(TEMPERATURE.clip(17, 32), -10, rows=500),
+        RANDOM.choice([5, 9, 12, 99], ROWS),
+    ],
+    ids=["tiers", "port", "stake", "plans"],
+)
+def test_a_far_value_that_many_rows_share_is_real_unless_it_looks_like_a_code(values):
+    test_real_values_are_no_outliers(values)
