@@ -98,6 +98,24 @@ class Column:
         column.distinct = [None if is_null(value) else value for value in found.values()], codes
         return column
 
+    @classmethod
+    def joined(cls, parts: Sequence["Column"]) -> "Column":
+        import pyarrow as pa
+
+        if len({part.cells.type for part in parts}) > 1 or any(part.is_mixed for part in parts):
+            column = cls.of([part.distinct[0][code] for part in parts for code in part.distinct[1].tolist()])
+        else:
+            chunks = [chunk for part in parts for chunk in getattr(part.cells, "chunks", [part.cells])]
+            column = cls(pa.chunked_array(chunks, parts[0].cells.type))
+        column.declared = parts[0].declared
+        return column
+
+    def take(self, rows: Ints) -> "Column":
+        values, codes = self.distinct if self.is_mixed else ([], rows)
+        column = Column.of([values[code] for code in codes[rows].tolist()]) if values else Column(self.cells.take(rows))
+        column.declared = self.declared
+        return column
+
     def __len__(self) -> int:
         return len(self.cells)
 

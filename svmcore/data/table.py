@@ -71,7 +71,17 @@ class Table:
         self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
         self.labels: Column | None = None  # those of a LIBSVM file
         self._columns = dict(enumerate(columns))
+        self.numbered_by = "row" if lines is None else "line"
         self._lines = lines
+
+    @cached_property
+    def numbers(self) -> Ints:
+        """What messages call each row that was read: its line in a text file, else its 0-based index in the data."""
+        if self._lines is None:
+            return np.arange(self.start, self.start + self.total)
+        return (
+            np.arange(self._lines.start, self._lines.stop) if isinstance(self._lines, range) else np.array(self._lines)
+        )
 
     @property
     def is_text(self) -> bool:
@@ -150,11 +160,7 @@ class Table:
         return listed([shown(name) for name in self.names[:30]], self.width, most=30)
 
     def places(self, rows: Sequence[int] | Ints) -> Places:
-        """Rows of the data that was read, as a message names them: by line in a text file, else by 0-based index."""
-        first = [int(row) for row in rows[:10]]
-        if self._lines is None:
-            return Places("row", [self.start + row for row in first], len(rows))
-        return Places("line", [int(self._lines[row]) for row in first], len(rows))
+        return Places(self.numbered_by, self.numbers[np.asarray(rows[:10], np.intp)].tolist(), len(rows))
 
     def place(self, row: int) -> str:
         return str(self.places([row]))

@@ -30,6 +30,14 @@ _WILD_TARGET = 100  # ranges of the other values; a heavy tail, as of insurance 
 _SLIP = 10  # a spelling this many times rarer than another is taken for a mistake
 
 
+class NothingToLearn(InputError):
+    """No row has both a target and a weight. In one batch of a larger file, that is no fault."""
+
+    def __init__(self, message: str, unlabelled: int = 0) -> None:
+        super().__init__(message)
+        self.unlabelled = unlabelled
+
+
 @dataclass(frozen=True)
 class Labelled:
     """The rows that have a target, without the target and weight columns."""
@@ -101,7 +109,7 @@ def labelled(
         else:
             values, known = _labels(column, table, y is None and table.is_text, classes, categorical)
     if not table.pick(known).any():
-        raise InputError("no row has a target: fill in the target column, or name another")
+        raise NothingToLearn("no row has a target: fill in the target column, or name another", len(table))
     lacking = table.rows[~table.pick(known)]
     if not len(lacking):
         return _result(rest, values, weights, ())
@@ -131,7 +139,7 @@ def refuse_sentinels(found: Labelled) -> None:
 def _result(table: Table, y: Any, weight: Floats | None, notes: tuple[str, ...], unlabelled: int = 0) -> Labelled:
     weight = None if weight is None else table.pick(weight)
     if weight is not None and not weight.any():
-        raise InputError("every weight is zero: give some rows a positive weight")
+        raise NothingToLearn("every weight is zero: give some rows a positive weight", unlabelled)
     return Labelled(table, None if y is None else table.pick(y), weight, unlabelled, notes)
 
 

@@ -51,9 +51,13 @@ def auto_landmarks(
         return None
     few, more = (max(1, count) for count in support_counts([_PROBE_ROWS // 4, _PROBE_ROWS]))
     expected = more * (rows / _PROBE_ROWS) ** min(1.0, max(0.5, math.log(more / few, 4)))
-    share = min(1, 2 / max(1, classes))  # of the rows and of the landmarks, in one pair
-    count = int(min(2 * _AUTO_MOST, min(_AUTO_MOST, max(_AUTO_FEWEST, share * rows / _ROWS_A_LANDMARK)) / share))
+    count = landmark_count(rows, classes)
     return count if rows * expected > slow / 2 and expected > 2 * count else None
+
+
+def landmark_count(rows: int, classes: int) -> int:
+    share = min(1, 2 / max(1, classes))  # of the rows and of the landmarks, in one pair
+    return int(min(2 * _AUTO_MOST, min(_AUTO_MOST, max(_AUTO_FEWEST, share * rows / _ROWS_A_LANDMARK)) / share))
 
 
 def pilot_rows(landmarks: int, classes: int) -> int:

@@ -13,13 +13,13 @@ from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits
 from svmcore.errors import FitWarning, InputError
 from svmcore.model import Model
-from svmcore.readers import read_table
 from svmcore.report import Report, Tuning, Validation, machine_facts
 from svmcore.spec import TrainSpec
 from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
 from svmcore.training.importance import Rises, shares_of
 from svmcore.training.leakage import plan_split
+from svmcore.training.streaming import Counts, fit_large_file, read_or_sample
 from svmcore.training.trainer import Fit, Trainer
 from svmcore.training.tuning import ParameterGrid, tune
 from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
@@ -46,39 +46,47 @@ def train(
     """
     spec = TrainSpec.parse(options)
     control = Control(spec.max_time, progress and _in_order(progress), n_jobs)
-    control.part("read", 0, 0).report(0)
-    table = read_table(source, spec, name=name, limits=limits, expect=(spec.target, spec.weight))
+    (reading := control.part("read", 0, 0)).report(0)
+    table, large = read_or_sample(source, y is not None or sample_weight is not None, spec, name, limits, reading)
     dataset = gather(table, y, sample_weight, spec, limits)
     plan = plan_split(dataset.table, dataset.schema, dataset.y, dataset.weight, dataset.spec)
     dataset = dataset.split_by(plan)
     encoder, trainer = dataset.encoded()
-    notes = [*dataset.notes, *dataset.schema.notes(), *plan.warnings]
+    notes = [*(table.notes if large else dataset.notes), *dataset.schema.notes(), *plan.warnings]
 
     tuned = spec.tune and _can_tune(trainer, dataset, notes)
     splits = _splits(dataset, tuned, notes) if spec.validation else None
-    searched, fitted = _milestones(tuned, splits)
+    searched, fitted = _milestones(tuned, splits, large.rows / len(table) if large else 1)
     tuning = None
     if tuned:
         seen = splits.fitted(0).encoded()[1] if splits and splits.single else trainer
         tuning = _tune(seen, control.part("tune", 0.02, searched), notes)
 
     started = time.monotonic()
-    fit = trainer.fit(tuning, control.part("fit", searched, fitted))
-    seconds = time.monotonic() - started
+    if large:
+        fit, counts = fit_large_file(large, dataset, encoder, trainer, tuning, control.part("fit", searched, fitted))
+        notes += counts.notes
+    else:
+        fit = trainer.fit(tuning, control.part("fit", searched, fitted))
+        support = dataset.table.rows[fit.machine.support].astype(np.intp)
+        fit = replace(fit, machine=replace(fit.machine, support=support))
+        counts = Counts(len(dataset), dataset.unlabelled, dataset.min_prediction)
+    seconds = (time.monotonic() - started) * len(dataset) / counts.rows
     machine, encoder = fit.machine, encoder.with_geometry(fit.geometry)
     notes += _fit_notes(fit, dataset)
     part = control.part("validate", fitted, 1)
     validation, rises = _validate(splits, tuning, seconds, part, notes) if splits else (None, [])
-    machine = replace(machine, support=dataset.table.rows[machine.support].astype(np.intp))
+    if large and validation:
+        validation = validation.model_copy(update={"method": f"{validation.method} of a sample of {len(table):,} rows"})
 
     report = Report(
         type_reason=dataset.type_reason,
         target=None if spec.target is None else table.names[table.find(spec.target)],
         classes=dataset.classes,
         positive=dataset.positive,
-        min_prediction=dataset.min_prediction,
-        rows=len(dataset),
-        rows_without_target=dataset.unlabelled,
+        min_prediction=counts.min_prediction,
+        rows=counts.rows,
+        rows_without_target=counts.unlabelled,
         dialect=table.dialect,
         columns=dataset.schema.describe(),
         left_out={column.name: column.reason for column in encoder.left_out},
@@ -110,12 +118,12 @@ def _in_order(progress: Callable[[Progress], object]) -> Callable[[Progress], No
     return report
 
 
-def _milestones(tuned: bool, splits: Splits | None) -> tuple[float, float]:
-    """The shares of the job that are done after the search and after the final fit."""
+def _milestones(tuned: bool, splits: Splits | None, fit: float) -> tuple[float, float]:
+    """The shares of the job done after the search and after the final fit, which has `fit` times their rows."""
     search = 8.0 if tuned else 0.0
     validation = 0.0 if splits is None else 0.6 * splits.count * (1 + search * splits.nested)
-    total = search + 1 + validation
-    return 0.02 + 0.98 * search / total, 0.02 + 0.98 * (search + 1) / total
+    total = search + fit + validation
+    return 0.02 + 0.98 * search / total, 0.02 + 0.98 * (search + fit) / total
 
 
 def _enough_rows(step: str, dataset: Dataset, notes: list[str]) -> bool:

@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,15 @@ from svmcore.report import Label, Parameters, Tuning
 from svmcore.spec import REGRESSORS, TrainSpec, applies
 from svmcore.splitting import Fold, Splitter
 from svmcore.svm import fit
+from svmcore.svm.landmarks import Batch
+from svmcore.svm.streaming import fit_batches
 from svmcore.training.auto import Placed, Recipe, Sample, learn, recipes_for
 
 Hyperparameters = Mapping[str, float]
 """Values for some of C, gamma, nu and epsilon, in the units that a user gives them in; under a recipe, factors on the
 values that it learnt."""
+Stream = Callable[[Callable[[Matrix], Matrix], Callable[[Floats], Floats]], Iterator[Batch]]
+"""One pass over encoded rows that are not in memory, given what to make of their vectors and of their targets."""
 
 # As a share of the held-out error, a tube this narrow costs no accuracy.
 _TUBE = 0.1
@@ -149,15 +154,18 @@ class Trainer:
             max_vectors=None if spec.max_vectors == "all" else spec.max_vectors,
         )
 
-    def fit(self, tuning: Tuning | None, control: Control) -> Fit:
-        """Learn the recipe that `tuning` chose, or else the default one, and fit with the hyperparameters it chose."""
+    def fit(self, tuning: Tuning | None, control: Control, stream: Stream | None = None) -> Fit:
+        """Learn the recipe that `tuning` chose, or else the default one, and fit with the hyperparameters it chose.
+
+        With a `stream`, this trainer's rows are a sample of it, and the fit takes the stream's.
+        """
         trainer, best, start, cut_short = self, tuning.best if tuning else {}, 0.0, False
         if self.recipes:
             chosen = (one for one in self.recipes if tuning and one == (tuning.kernel, tuning.geometry))
-            start = 0.4
+            start = 0.05 if stream else 0.4
             learning = control.part(None, 0, start, _LEARNING_SHARE * control.remaining())
             trainer, cut_short = self.learnt(next(chosen, self.recipes[0]), learning), learning.expired()
-        machine = trainer._solve(best, control.part(None, start, 1))
+        machine = trainer._solve(best, control.part(None, start, 1), stream)
         tuning = tuning and trainer._in_values(tuning)
         return Fit(machine, trainer.geometry, trainer._parameters(best), tuning, cut_short)
 
@@ -174,12 +182,15 @@ class Trainer:
         grid = [one.model_copy(update={"parameters": absolute(one.parameters)}) for one in tuning.grid]
         return tuning.model_copy(update={"best": absolute(tuning.best), "grid": grid})
 
-    def _solve(self, hyperparameters: Hyperparameters, control: Control) -> Machine:
+    def _solve(self, hyperparameters: Hyperparameters, control: Control, stream: Stream | None) -> Machine:
         """A machine that answers in the target's own units."""
         control.report(0)
-        machine = fit(
-            self.X, self.target, self.params(hyperparameters), self.weight, control, self.classes, self.splitter
-        )
+        params = self.params(hyperparameters)
+        if stream is None:
+            machine = fit(self.X, self.target, params, self.weight, control, self.classes, self.splitter)
+        else:
+            batches = partial(stream, self.mapped, lambda y: (y - self.mean) / self.unit)
+            machine = fit_batches(batches, len(self.classes or ()), replace(params, loss="squared_hinge"), control)
         if self.type not in REGRESSORS or not self.spec.scale:
             return machine
         intercept = machine.intercept * self.unit + self.mean
