@@ -5,17 +5,15 @@ python -m benchmarks.encoding [file] [rows] [scoring]
 
 import multiprocessing
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import duckdb
 import numpy as np
 
-from benchmarks.timing import DATA, median_seconds, print_table
+from benchmarks.timing import DATA, median_seconds, print_table, run_command
 from svmcore.preprocessing import Encoder
 from svmcore.readers import read_table
 from svmcore.schema import labelled
@@ -80,24 +78,19 @@ def large_file() -> None:
 
 
 def scoring_memory() -> None:
-    """`svmserve predict` as a whole process. A small process starts it, since a child inherits its parent's peak."""
-    launch = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    launch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-
-    def command(folder: str, *arguments: str) -> tuple[float, float]:
-        started, words = time.perf_counter(), [sys.executable, "-c", launch, sys.executable, "-m", "svmserve"]
-        printed = subprocess.check_output([*words, *arguments], cwd=folder, text=True, stderr=subprocess.DEVNULL)
-        return time.perf_counter() - started, int(printed.split()[-1]) / 1024
-
     def measure(folder: str):
         write_mixed(Path(folder, "fit.csv"), 1000)
-        command(folder, "train", "fit.csv", "-m", "m", "--target", "outcome", "--kernel", "linear", "--no-validation")
+        run_command(
+            folder, "train", "fit.csv", "-m", "m", "--target", "outcome", "--kernel", "linear", "--no-validation"
+        )
         write_mixed(Path(folder, "part.csv"), 250_000)
         header, rows = Path(folder, "part.csv").read_bytes().split(b"\n", 1)
         for copies in (4, 40):
             with (path := Path(folder, "rows.csv")).open("wb") as file:
                 file.writelines([header + b"\n", *[rows] * copies])
-            seconds, peak = command(folder, "predict", "rows.csv", "--keep", "customer", "--scores", "-o", "out.csv")
+            seconds, peak = run_command(
+                folder, "predict", "rows.csv", "--keep", "customer", "--scores", "-o", "out.csv"
+            )
             yield [f"{250_000 * copies:,}", path.stat().st_size / 2**20, seconds, peak]
 
     with tempfile.TemporaryDirectory() as folder:

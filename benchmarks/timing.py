@@ -1,6 +1,8 @@
 """Timing and table output for every benchmark."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,6 +19,15 @@ def median_seconds(work: Callable[[], object], repeats: int = 3, budget: float =
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def run_command(folder: str, *arguments: str) -> tuple[float, float]:
+    """The seconds and peak megabytes of a `svmserve` command. A small process starts it: a child inherits a peak."""
+    launch = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    launch += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    started, words = time.perf_counter(), [sys.executable, "-c", launch, sys.executable, "-m", "svmserve"]
+    printed = subprocess.check_output([*words, *arguments], cwd=folder, text=True, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started, int(printed.split()[-1]) / 1024
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
