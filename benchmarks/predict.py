@@ -30,6 +30,16 @@ MODELS = {
     "news20 (sparse)": Case(lambda: head(shuffled(CASES["news20"].load()), 2500), CASES["news20"].options),
 }
 SIZES = (1, 100, 10_000)
+HEADER: list[Any] = [
+    "Predict: microseconds",
+    "Support vectors",
+    "Rows",
+    "svmcore",
+    "scikit-learn",
+    "intelex",
+    "ONNX Runtime",
+    "vs best",
+]
 
 
 def shuffled(data: Any) -> Any:
@@ -52,9 +62,8 @@ def onnx_session(model: Any, X: Any) -> Any:
     return onnxruntime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
 
 
-def rows(names: list[str], ratios: list[float]) -> Iterator[list[object]]:
-    for name in names:
-        case = MODELS[name]
+def rows(cases: dict[str, Case], ratios: list[float]) -> Iterator[list[object]]:
+    for name, case in cases.items():
         X, y = case.load()
         y = y.astype(int) if case.estimator == "SVC" else y
         models = [getattr(m, case.estimator)(**case.options).fit(X, y) for m in (svmcore, sklearn.svm, sklearnex.svm)]
@@ -79,7 +88,6 @@ def rows(names: list[str], ratios: list[float]) -> Iterator[list[object]]:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     found: list[float] = []
-    chosen = [name for name in MODELS if not sys.argv[1:] or name.split()[0] in sys.argv[1:]]
-    header = ["Predict: microseconds", "Support vectors", "Rows", "svmcore", "scikit-learn", "intelex", "ONNX Runtime"]
-    print_table([*header, "vs best"], rows(chosen, found))
+    chosen = {name: case for name, case in MODELS.items() if not sys.argv[1:] or name.split()[0] in sys.argv[1:]}
+    print_table(HEADER, rows(chosen, found))
     print(f"Against the best peer: {geometric_mean(found):.1f}x geometric mean, {min(found):.1f}x at least")

@@ -1,5 +1,6 @@
-"""Many rows and many columns: `python -m benchmarks.scale [flights] [noisy] [nystroem] [tenth] [wide]`.
+"""Many rows and many columns: `python -m benchmarks.scale [PART ...]`.
 
+The parts are flights, noisy, nystroem, tenth, wide, tables and predictions.
 Each time is of one run after a warm-up, except those of predictions and of the exact fits, which are medians.
 """
 
@@ -11,15 +12,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
+import sklearn.svm
+import sklearnex.svm
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 import svmcore
-from benchmarks import fit
+from benchmarks import predict
 from benchmarks.cases import CASES, Case, head
+from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table
 from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
 from benchmarks.wide_cases import WIDE
 
@@ -90,24 +96,55 @@ def tenth() -> Rows:
         yield [name, len(exact.support_), *scores, f"{seconds[0] / seconds[1]:.1f}x"]
 
 
-def _exact_fits(title: str, cases: dict[str, Case]) -> Rows:
-    """Intelex alone is the peer, with a large cache: `benchmarks.fit` shows scikit-learn to be slower on such sizes."""
-    yield [title, "Size", "svmcore, s", "intelex, s", "Ratio"]
+def _exact_fits(title: str, cases: dict[str, Case], peers: dict[str, Any]) -> Rows:
+    yield [title, "Size", "svmcore, s", *(f"{name}, s" for name in peers), "vs best"]
     ratios = []
     for name, case in cases.items():
         X, y = case.load()
-        plain = Case(tuple, case.options, case.estimator)
-        ours, peer = fit.timed("svmcore", plain, (X, y)), fit.timed("sklearnex.svm", plain, (X, y), cache_size=4000)
-        ratios.append(peer.seconds / ours.seconds)
-        yield [name, f"{X.shape[0]:,} x {X.shape[1]:,}", ours.seconds, peer.seconds, f"{ratios[-1]:.1f}x"]
-    yield ["geometric mean", None, None, None, f"{geometric_mean(ratios):.1f}x"]
+        seconds = []
+        for module, options in ((svmcore, {}), *((peer, {"cache_size": 4000}) for peer in peers.values())):
+            model = getattr(module, case.estimator)(**case.options, **options)
+            model.fit(X[:300], y[:300])
+            seconds.append(median_seconds(partial(model.fit, X, y), budget=1))
+        ratios.append(min(seconds[1:]) / seconds[0])
+        yield [name, f"{X.shape[0]:,} x {X.shape[1]:,}", *seconds, f"{ratios[-1]:.1f}x"]
+    yield ["geometric mean", *[None] * (2 + len(peers)), f"{geometric_mean(ratios):.1f}x"]
+
+
+def wide() -> Rows:
+    """scikit-learn takes minutes on these. `python -m benchmarks.fit unit-512` and so on time it too."""
+    return _exact_fits("Exact fits on wide data", WIDE, {"intelex": sklearnex.svm})
+
+
+def _standardised(table: Table) -> Any:
+    columns, y, _, _ = table.split(seed=0, rows=8000)
+    X = pd.get_dummies(columns).astype(float)
+    y = scale(y.astype(float)) if table.type == "svr" else np.unique(y, return_inverse=True)[1]
+    return np.ascontiguousarray(scale(X.fillna(X.mean()))), y
+
+
+def _untuned(names: str) -> dict[str, Case]:
+    """Tables that none of the solver's constants was chosen on, one-hot and standardised, at the default options."""
+    tables = {name: (MAIN | FURTHER | HELD_OUT)[name] for name in names.split()}
+    return {name: Case(partial(_standardised, table), {}, table.type.upper()) for name, table in tables.items()}
+
+
+def tables() -> Rows:
+    cases = _untuned("Telco bank spam Satellite ames CPS1988 cells lending_club hpc_data diamonds")
+    return _exact_fits("Exact fits on ten more tables", cases, {"scikit-learn": sklearn.svm, "intelex": sklearnex.svm})
+
+
+def predictions() -> Rows:
+    yield predict.HEADER
+    ratios: list[float] = []
+    yield from predict.rows(_untuned("bank spam Satellite ames"), ratios)
+    yield ["geometric mean", *[None] * 6, f"{geometric_mean(ratios):.1f}x"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     svmcore.warm_up()
-    tables = {table.__name__: table for table in (flights, noisy, nystroem, tenth)}
-    tables["wide"] = partial(_exact_fits, "Exact fits on wide data", WIDE)
-    for chosen in sys.argv[1:] or tables:
-        table = tables[chosen]()
-        print_table([str(title) for title in next(table)], table)
+    parts = {part.__name__: part for part in (flights, noisy, nystroem, tenth, wide, tables, predictions)}
+    for chosen in sys.argv[1:] or parts:
+        rows = parts[chosen]()
+        print_table([str(title) for title in next(rows)], rows)

@@ -1,7 +1,5 @@
 """Problems of 300 to 20,000 dense columns. The embeddings need `pip install huggingface_hub 'tokenizers>=1'`."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,15 +7,17 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.preprocessing import normalize, scale
 
 from benchmarks.cases import Case, libsvm, synthetic
+from benchmarks.tables import CACHE
 from benchmarks.timing import DATA
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"  # Sentence Transformers' model (Apache 2.0), exported to ONNX
 
 
 def kept(name: str, make: Any) -> Any:
-    """`make()`, which is slow, saved among the temporary files."""
-    path = Path(tempfile.gettempdir()) / f"svmserve-benchmark-{name}.npz"
+    """`make()`, which is slow, saved for the next run."""
+    path = CACHE / f"{name}.npz"
     if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
         np.savez(path, *make())
     return tuple(np.load(path).values())
 

@@ -66,8 +66,8 @@ def pilot_rows(landmarks: int, classes: int) -> int:
 
 
 def candidates(rows: int, landmarks: int, classes: int) -> int:
-    """How many rows the landmarks are chosen from. Choosing may take a second, or about as long as the passes."""
-    operations = max(3e10, 400 * rows * landmarks) * max(1, classes / 4)
+    """How many rows the landmarks are chosen from. Choosing gets the passes' work, within 1 to 5 s of a core."""
+    operations = min(2e11, max(3e10, 400 * rows * landmarks)) * max(1, classes / 4)
     count = min(int((operations / ROWS_A_CANDIDATE) ** (1 / 3)), 4 * landmarks + 500, pilot_rows(landmarks, classes))
     return count if count > 1.5 * landmarks else landmarks
 
