@@ -15,26 +15,17 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
       securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
-      initContainers:
-        # Numba reads compiled kernels only from a folder that it can write to.
-        - name: kernels
-          image: svmserve:latest
-          command: [cp, -R, /var/cache/svmserve/., /kernels]
-          securityContext: &locked
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: kernels, mountPath: /kernels}
       containers:
         - name: api
           image: svmserve:latest
-          command: [svmserve, serve, --host, 0.0.0.0, --port, "8000", --no-trainer]
+          # Numba reads the image's compiled kernels only from a folder that it can write to.
+          command:
+            - sh
+            - -c
+            - cp -R /var/cache/svmserve/. /tmp/kernels && NUMBA_CACHE_DIR=/tmp/kernels exec svmserve serve --host 0.0.0.0 --port 8000 --no-trainer
           envFrom:
             - configMapRef: {name: svmserve}
             - secretRef: {name: svmserve}
-          ports:
-            - {name: http, containerPort: 8000}
           livenessProbe:
             httpGet: {path: /health, port: 8000}
             initialDelaySeconds: 30
@@ -47,14 +38,15 @@ spec:
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 6Gi}
-          securityContext: *locked
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: kernels, mountPath: /var/cache/svmserve}
-            - {name: tmp, mountPath: /tmp}
+            - {name: api-tmp, mountPath: /tmp}
       volumes:
-        - {name: kernels, emptyDir: {}}
         # Uploads and large requests pass through here.
-        - {name: tmp, emptyDir: {sizeLimit: 20Gi}}
+        - {name: api-tmp, emptyDir: {sizeLimit: 20Gi}}
 ---
 apiVersion: v1
 kind: Service

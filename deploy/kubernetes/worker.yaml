@@ -15,21 +15,14 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
       securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
-      initContainers:
-        # Numba reads compiled kernels only from a folder that it can write to.
-        - name: kernels
-          image: svmserve:latest
-          command: [cp, -R, /var/cache/svmserve/., /kernels]
-          securityContext: &locked
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: kernels, mountPath: /kernels}
       containers:
         - name: worker
           image: svmserve:latest
-          command: [svmserve, worker]
+          # Numba reads the image's compiled kernels only from a folder that it can write to.
+          command:
+            - sh
+            - -c
+            - cp -R /var/cache/svmserve/. /tmp/kernels && NUMBA_CACHE_DIR=/tmp/kernels exec svmserve worker
           envFrom:
             - configMapRef: {name: svmserve}
             - secretRef: {name: svmserve}
@@ -47,11 +40,12 @@ spec:
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {memory: 4Gi}
-          securityContext: *locked
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: kernels, mountPath: /var/cache/svmserve}
-            - {name: tmp, mountPath: /tmp}
+            - {name: worker-tmp, mountPath: /tmp}
       volumes:
-        - {name: kernels, emptyDir: {}}
         # Uploads and large requests pass through here.
-        - {name: tmp, emptyDir: {sizeLimit: 20Gi}}
+        - {name: worker-tmp, emptyDir: {sizeLimit: 20Gi}}

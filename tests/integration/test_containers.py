@@ -3,6 +3,7 @@
 The containers share the database's network, which has only its loopback, and are reached with `exec`.
 """
 
+import base64
 import json
 import os
 import secrets
@@ -36,7 +37,7 @@ import httpx, json, sys
 method, path, request = json.loads(sys.argv[1])
 request |= {"files": {"file": ("data", sys.stdin.buffer.read())}} if "data" in request else {}
 request["headers"] = {"Authorization": "Bearer key"}
-answer = httpx.request(method, "http://127.0.0.1:8000" + path, timeout=200, **request)
+answer = httpx.request(method, "http://127.0.0.1:8000" + path, timeout=200, trust_env=False, **request)
 print(answer.text)
 sys.exit(not answer.is_success)
 """
@@ -82,6 +83,7 @@ class Site:
 
     def _run(self, name, *arguments):
         self.stack.callback(engine, "rm", "-f", container := f"{self.prefix}-{name}", check=False)
+        self.stack.callback(engine, "stop", "--time=2", container, check=False)
         engine("run", "--detach", "--name", container, *arguments)
         return container
 
@@ -172,25 +174,33 @@ def test_the_manifests_run_with_a_read_only_root(site, tmp_path):
     )
     eventually(lambda: "created bucket" in (engine(*shell, content=making + b"\n", check=False) or ""), 40, "a bucket")
 
-    documents = manifests()
-    documents[0]["stringData"] = SECRETS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
-    documents[0]["stringData"] |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    _, *documents = manifests()
+    secret = SECRETS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
+    secret |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+    # podman 4 takes a Secret only in this form of its own.
+    encoded = {name: base64.b64encode(value.encode()).decode() for name, value in secret.items()}
+    engine("secret", "create", "svmserve", "-", content=json.dumps(encoded).encode())
     deployments = [document for document in documents if document["kind"] == "Deployment"]
     for deployment in deployments:
         deployment["spec"]["replicas"] = 1  # here they share one network, and so one port
     (played := tmp_path / "all.yaml").write_text(yaml.safe_dump_all(documents).replace("svmserve:latest", IMAGE))
     site.stack.callback(engine, "secret", "rm", "svmserve", check=False)
+    site.stack.callback(engine, "volume", "rm", "api-tmp", "worker-tmp", check=False)
     site.stack.callback(engine, "kube", "down", played, check=False)
     pid = engine("inspect", "--format={{.State.Pid}}", site.database).strip()
-    engine("kube", "play", f"--network=ns:/proc/{pid}/ns/net", played)
+    # A pod cannot join a container's network, so podman runs inside it and takes it for the host's.
+    subprocess.run(
+        ["nsenter", f"--net=/proc/{pid}/ns/net", ENGINE, "kube", "play", "--network=host", played], check=True
+    )
 
     names = engine("ps", "--format={{.Names}}").split()
     api, worker = (
         next(name for name in names if name.startswith(f"svmserve-{role}-") and name.endswith(role))
         for role in ("api", "worker")
     )
-    wait_for_workers(api, 1)
-    train_and_score(api)
+    # A command run in a pod would get this machine's own network, so requests come from the store's container.
+    wait_for_workers(store, 1)
+    train_and_score(store)
     for container, deployment in zip((api, worker), deployments, strict=True):
         assert engine("exec", container, "touch", "/data/x", check=False) is None
         for kind in ("livenessProbe", "readinessProbe"):
@@ -198,4 +208,4 @@ def test_the_manifests_run_with_a_read_only_root(site, tmp_path):
             if "exec" in probe:
                 engine("exec", container, *probe["exec"]["command"])
             else:
-                ask(container, "GET", probe["httpGet"]["path"])
+                ask(store, "GET", probe["httpGet"]["path"])
