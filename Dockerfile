@@ -13,7 +13,7 @@ RUN /opt/svmserve/bin/pip install --no-cache-dir --no-compile --constraint const
     && cd /opt/svmserve/lib/python3*/site-packages \
     && find . -type d -name tests -prune -exec rm -r {} + \
     && find . \( -name '*.pyi' -o -name '*.pyx' -o -name '*.pxd' -o -name '*.a' \) -delete \
-    && rm -r pyarrow/include pyarrow/src pyarrow/*flight* pyarrow/libarrow_azure* pyarrow/libarrow_gcs* pyarrow/libarrow_s3* \
+    && rm -r pyarrow/include pyarrow/src pyarrow/*flight* \
     && chmod -R a+rX /opt/svmserve
 # Running each part writes bytecode for just the modules that are used, and compiles the kernels.
 ENV NUMBA_CACHE_DIR=/var/cache/svmserve
