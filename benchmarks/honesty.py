@@ -94,6 +94,35 @@ def machines(random: Random) -> Pair:
     return frame[:1200], frame[1200:]
 
 
+def households(random: Random) -> Pair:
+    home = np.repeat(np.arange(1200), random.integers(2, 10, 1200))
+    area, rooms, fuel = random.integers(40, 220, 1200), random.integers(1, 7, 1200), random.choice(["gas", "oil"], 1200)
+    cold = random.uniform(0, 20, len(home)).round(1)
+    y = (area / 2 + 20 * (fuel == "oil") + random.normal(0, 25, 1200))[home] + 3 * cold + random.normal(0, 5, len(home))
+    frame = pd.DataFrame({"area": area[home], "rooms": rooms[home], "fuel": fuel[home], "cold": cold, "y": y})
+    return frame[home < 250].sample(frac=1, random_state=0), frame[home >= 250]
+
+
+def ratings(random: Random) -> Pair:
+    user, film = random.integers(450, size=6000), random.integers(60, size=6000)
+    y = random.normal(size=450)[user] + random.normal(size=60)[film] + random.normal(0, 0.5, 6000) > 0
+    frame = pd.DataFrame({"userId": user, "title": [f"f{one}" for one in film], "hour": random.integers(24, size=6000)})
+    return frame.assign(y=y)[user < 110], frame.assign(y=y)[user >= 110]
+
+
+def augmented(random: Random) -> Pair:
+    old, new = measurements(random, 400), measurements(random, 3000)
+    old = old.iloc[random.permutation(1200) % 400]
+    return old.assign(**{name: old[name] + random.normal(0, 0.03, 1200) for name in "abcde"}), new
+
+
+def air(random: Random) -> Pair:
+    frame = pd.read_csv(DATA / "AirQualityUCI.csv", sep=None, engine="python", na_values=["-200", "-200.0"])
+    frame = frame.filter(regex=r"^(Date|PT08|T$|RH|CO)").rename(columns={"CO(GT)": "y"}).dropna()
+    start = random.integers(len(frame) - 1800)
+    return frame[start : start + 1500], frame[start + 1500 : start + 1800]
+
+
 def copied(draw: Callable[[Random], Pair], renumber: bool = False) -> Callable[[Random], Pair]:
     def with_copies(random: Random) -> Pair:
         old, new = draw(random)
@@ -151,6 +180,7 @@ SETS: dict[str, dict[str, Callable[[Random], Pair]]] = {
         "titanic": real("titanic.csv", "Survived", 600),
         "housing": real("housing.csv", "median_house_value", 2500),
         "credit": real("credit_data.csv", "Status", 1000),
+        "bank": real("bank-additional.csv", "y", 1200),
         "dated": dated,
         "shops": shops,
     },
@@ -159,16 +189,20 @@ SETS: dict[str, dict[str, Callable[[Random], Pair]]] = {
         "chart": patients("chart"),
         "no-id": patients(None),
         "machines": machines,
+        "households": households,
+        "ratings": ratings,
     },
     "copied": {
         "Telco-copies": copied(real("Telco-Customer-Churn.csv", "Churn", 500)),
         "renumbered": copied(plain, renumber=True),
+        "augmented": augmented,
     },
     "in time": {
         "demand": demand,
         "fraud": fraud("timestamp"),
         "fraud-by-year": fraud("year"),
         "bikeshare": in_order("bikeshare.csv", "bikers"),
+        "air": air,
     },
     "sentinels": {
         "minus-9999": with_sentinel(plain, "a", -9999),
