@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,12 +32,21 @@ _ATTRIBUTE = re.compile(r"birth|\b(dob|born|built|founded|expir\w*|manufactur\w*
 _CYCLES = {"day": 366, "week": 53, "month": 12, "quarter": 4, "time step": 0, "timestep": 0}
 _FEWEST_ROWS = 30
 _MOST_CLOCKS = 4
-_FALSE_ALARMS = 2e-4
-# The least share of a variance that a change must explain. On many rows, changes too small to move a score are
-# significant too, and most files keep some trace of the order in which they were put together.
-_IN_A_COLUMN, _IN_ROW_ORDER = 0.004, 0.06
 _STRETCHES = 20
 _WAVES = 16
+
+
+class _Proof(NamedTuple):
+    """What a change must show. On many rows, changes too small to move a score are significant too."""
+
+    share: float
+    """Of a variance, that it explains."""
+    false_alarms: float
+
+
+_IN_A_COLUMN = _Proof(0.004, 1e-4)
+# Every table has a row order, and most keep some trace of how they were put together.
+_IN_ROW_ORDER = _Proof(0.06, 1e-7)
 
 
 @dataclass(frozen=True)
@@ -130,7 +139,9 @@ def _may_be_a_series(features: Sequence[Variable], y: NDArray[Any], groups: Indi
     )
 
 
-def _drifts(times: Floats, features: Sequence[Variable], y: NDArray[Any], groups: Indices | None, least: float) -> bool:
+def _drifts(
+    times: Floats, features: Sequence[Variable], y: NDArray[Any], groups: Indices | None, least: _Proof
+) -> bool:
     shuffled = np.random.default_rng(0).permutation(len(y))
     # In a file that is in time order, the rows of one day are most likely in order too.
     order = np.argsort(times, kind="stable") if _is_sorted(times) else shuffled[times[shuffled].argsort(kind="stable")]
@@ -157,7 +168,7 @@ def _stretches(order: Indices) -> Indices:
 
 
 def _changes(
-    rows: Indices, features: Sequence[Variable], y: NDArray[Any], within: Indices | None, least: float
+    rows: Indices, features: Sequence[Variable], y: NDArray[Any], within: Indices | None, least: _Proof
 ) -> bool:
     """Whether the target, a linear model's residual, or the residual times a feature, moves along `rows`.
 
@@ -185,20 +196,20 @@ def _changes(
     # Sums of a series that is nearly all in a few rows are far from normal.
     tails, own = np.einsum("ij,ij->j", squares, squares) / count, 2 * target.shape[1]
     memory = np.einsum("ij,ij->j", series[1:, :own], series[:-1, :own]) / count
-    clear = memory * np.sqrt(count) > _limit(own)
-    if (clear & (memory > 1.5 * np.sqrt(least)) & (tails[:own] ** 2 < count)).any():
+    clear = memory * np.sqrt(count) > _limit(least.false_alarms / own)
+    if (clear & (memory > 1.5 * np.sqrt(least.share)) & (tails[:own] ** 2 < count)).any():
         return True
     for blocks in (2, 5, 15):
         starts = np.arange(blocks) * count // blocks
         between = (np.square(np.add.reduceat(series, starts)) / np.diff([*starts, count])[:, None]).sum(axis=0)
         # Wilson and Hilferty's quantile of the chi-squared distribution.
         spread = 2 / (9 * (blocks - 1))
-        limit = (blocks - 1) * (1 - spread + _limit(len(between)) * np.sqrt(spread)) ** 3
-        if ((between > max(limit, least * count)) & (3 * tails * blocks < count)).any():
+        limit = (blocks - 1) * (1 - spread + _limit(least.false_alarms / len(between)) * np.sqrt(spread)) ** 3
+        if ((between > max(limit, least.share * count)) & (3 * tails * blocks < count)).any():
             return True
     return False
 
 
-def _limit(tests: int) -> float:
-    """The normal deviate that chance alone seldom passes in so many tests."""
-    return NormalDist().inv_cdf(1 - _FALSE_ALARMS / tests)
+def _limit(chance: float) -> float:
+    """The normal deviate that is passed with this chance."""
+    return -NormalDist().inv_cdf(chance)
