@@ -120,11 +120,23 @@ def test_a_failed_save_leaves_the_old_file(content, tmp_path, monkeypatch):
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("m.safetensors", b"old")]
 
 
-@pytest.mark.parametrize("name", ["table", "sparse"])
-def test_a_format_1_file_gives_the_answers_that_it_gave_when_it_was_written(name):
-    model = load(FIXTURES / f"format1-{name}.safetensors")
-    answers = json.loads((FIXTURES / "format1-answers.json").read_text())[name]
+@pytest.mark.parametrize(
+    ("number", "name"), [(1, "table"), (1, "sparse"), (2, "table"), (2, "landmarks"), (2, "anomalies")]
+)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_file_of_each_format_gives_the_answers_that_it_gave_when_it_was_written(number, name, saved_again):
+    model = load(FIXTURES / f"format{number}-{name}.safetensors")
+    model = Model.from_bytes(model.to_bytes()) if saved_again else model
+    answers = json.loads((FIXTURES / f"format{number}-answers.json").read_text("utf-8"))[name]
     rows = answers.pop("rows")
     assert model.score(rows).predictions() == pytest.approx(answers.pop("predict"), abs=1e-6)
     for output, expected in answers.items():
         assert model.score(rows, output).values == pytest.approx(np.array(expected), abs=1e-9)
+
+
+def test_an_option_that_this_release_does_not_know_is_kept_as_a_record(content):
+    document, arrays = modelfile.unpack(content)
+    document["options"] |= {"colour": "blue", "kernel": "a kernel of next year"}
+    model, rows = Model.from_bytes(repacked(document, arrays)), [Model.from_bytes(content).example()]
+    assert (model.decision_function(rows) == Model.from_bytes(content).decision_function(rows)).all()
+    assert Model.from_bytes(model.to_bytes()).describe()["options"] == document["options"]
