@@ -1,4 +1,4 @@
-"""Problems of 300 to 20,000 dense columns. The embeddings need `pip install huggingface_hub 'tokenizers>=1'`."""
+"""Problems of 300 to 20,000 dense columns. The embeddings' model is downloaded on first use."""
 
 from typing import Any
 
