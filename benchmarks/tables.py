@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.cases import libsvm
 from benchmarks.timing import DATA
 
 CACHE = Path.home() / ".cache" / "svmserve-benchmarks"
@@ -20,6 +21,8 @@ MOST_TRAINING_ROWS, MOST_TEST_ROWS = 5000, 10_000
 
 @dataclass(frozen=True)
 class Table:
+    """`read` gives a frame that holds the target, or a matrix and the target."""
+
     read: Callable[[], Any]
     target: str
     type: str = "svc"
@@ -27,11 +30,17 @@ class Table:
 
     def split(self, seed: int, rows: int = MOST_TRAINING_ROWS) -> tuple[Any, Any, Any, Any]:
         """Training columns and target, then test columns and target: two thirds, up to `rows`, against the rest."""
-        frame = self.read().drop(columns=list(self.drop)).dropna(subset=self.target)
-        frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))].reset_index(drop=True)
-        y, size = frame.pop(self.target).to_numpy(), min(rows, 2 * len(frame) // 3)
+        X, y = self._columns()
+        order, size = np.random.default_rng(seed).permutation(len(y)), min(rows, 2 * len(y) // 3)
+        X, y = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[order], y[order]
         test = slice(size, size + MOST_TEST_ROWS)
-        return frame[:size], y[:size], frame[test], y[test]
+        return X[:size], y[:size], X[test], y[test]
+
+    def _columns(self) -> tuple[Any, Any]:
+        if isinstance(found := self.read(), tuple):
+            return found
+        frame = found.drop(columns=list(self.drop)).dropna(subset=self.target)
+        return frame, frame.pop(self.target).to_numpy()
 
 
 def csv(name: str, **options: Any) -> Callable[[], Any]:
@@ -56,6 +65,31 @@ def from_r(package: str, name: str) -> Callable[[], Any]:
         return pd.read_csv(path, keep_default_na=False, na_values=["NA"])
 
     return read
+
+
+def messages() -> Any:
+    return pd.read_csv(DATA / "sms.tsv", sep="\t", names=["y", "message"], quoting=3)
+
+
+def embeddings() -> tuple[Any, Any]:
+    """The messages under all-MiniLM-L6-v2 (Reimers and Gurevych), which the first run downloads."""
+    frame, path = messages(), CACHE / "sms-embeddings.npy"
+    if not path.exists():
+        from huggingface_hub import hf_hub_download
+        from onnxruntime import InferenceSession
+        from tokenizers import Tokenizer
+
+        words, model = (
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", one) for one in ("tokenizer.json", "onnx/model.onnx")
+        )
+        tokenizer, session, vectors = Tokenizer.from_file(words).compile(), InferenceSession(model), []
+        for message in frame["message"]:
+            ids = np.array([np.trim_zeros(tokenizer.encode(message).ids)[:48]])
+            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+            vectors.append(session.run(None, inputs)[0][0].mean(axis=0))
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    return np.load(path), frame["y"].to_numpy()
 
 
 MAIN = {
@@ -97,4 +131,13 @@ HELD_OUT = {
     "Sacramento": Table(from_r("modeldata", "Sacramento"), "price", "svr"),
     "biomass": Table(from_r("modeldata", "biomass"), "HHV", "svr", drop=("sample", "dataset")),
     "NMES1988": Table(from_r("AER", "NMES1988"), "visits", "svr"),
+}
+# Data that is no table of measurements, on which the default must not lose to the plain RBF kernel.
+OTHER = {
+    "usps": Table(npz("usps"), "y"),
+    "letter": Table(npz("letter_libsvm"), "y"),
+    "svmguide1": Table(lambda: libsvm("svmguide1"), "y"),
+    "sms": Table(messages, "y"),
+    "news20": Table(lambda: libsvm("news20_tfidf.libsvm.gz", dense=False), "y"),
+    "embeddings": Table(embeddings, "y"),
 }

@@ -16,10 +16,13 @@ from svmcore.training.parallel import LEARNING_ROWS, run_each
 from svmcore.training.tuning.trials import Judge, Round, Trial, some_rows
 
 # Learnt values are near the best already, so fewer held-out rows settle the choice than in a search from nothing.
-_ENOUGH_ROWS = 2500
+_ENOUGH_ROWS = 1200
 _MOST_FITTED, _MOST_SCORED = 15_000, 5000
-_FACTORS = {"gamma": (0.5, 1.0, 2.0), "C": (0.4, 1.0, 2.5)}
-_CLEARLY = 2.0  # standard errors
+_FACTORS = {"C": (2.5, 0.4), "gamma": (0.5, 2.0)}
+# In standard errors of the difference in loss: how far behind a recipe is dropped, and how far ahead of the default a
+# candidate must be to replace it, under the metrics that the loss stands for.
+_BEHIND, _AHEAD = 2.0, 1.0
+_USUAL_METRICS = ("accuracy", "balanced_accuracy", "r2")
 
 
 class RecipeSearch:
@@ -32,31 +35,26 @@ class RecipeSearch:
     def run(self, control: Control) -> tuple[list[Trial], list[Trial]]:
         """The ranking, best first, and every trial."""
         everyone = trials = [Trial({}, recipe) for recipe in self.trainer.recipes]
-        count = len(self.folds)
-        for fold in range(count):
-            if len(trials) > 1 and self.judge.complete:
-                self._score(trials, [fold], control.part(None, 0.5 * fold / count, 0.5 * (fold + 1) / count))
-                trials = self._contenders(trials, list(range(fold + 1))) or trials[:1]
-        if not self.judge.complete:
+        count, done = len(self.folds), 0
+        while done < count and len(trials) > 1 and self.judge.complete:
+            self._score(trials, [done], control.part(None, 0.5 * done / count, 0.5 * (done + 1) / count))
+            done += 1
+            ranked = self.judge.ranked(trials, range(done)) or trials[:1]
+            trials = [one for one in ranked if one is ranked[0] or _lead(ranked[0], one, done) <= _BEHIND]
+        if not count or not self.judge.complete:
             return [], everyone
-        names = [name for name in _FACTORS if getattr(self.trainer.spec, name) is None]
-        winner, centre = trials[0], dict.fromkeys(names, 1.0)
-        winner.hyperparameters = centre
-        points = (dict(zip(names, pick, strict=True)) for pick in product(*(_FACTORS[name] for name in names)))
-        square = [winner if point == centre else Trial(point, winner.recipe) for point in points]
-        self._score(square, list(range(count)), control.part(None, 0.5, 1))
-        ranking = self.judge.ranked(square, range(count)) if count else []
-        return ranking, list(dict.fromkeys(everyone + square))
+        winner = self._prudent(trials, everyone[0], done)[0]
+        centre = winner.hyperparameters = {name: 1.0 for name in _FACTORS if getattr(self.trainer.spec, name) is None}
+        near = [Trial(centre | {name: factor}, winner.recipe) for name in centre for factor in _FACTORS[name]]
+        self._score([winner, *near], list(range(count)), control.part(None, 0.5, 1))
+        return self._prudent(self.judge.ranked([winner, *near], range(count)), winner, count), everyone + near
 
-    def _contenders(self, trials: list[Trial], folds: list[int]) -> list[Trial]:
-        """Best first, without those whose loss is clearly above the leader's."""
-        ranked = self.judge.ranked(trials, folds)
-        gaps = (trial.row_losses(folds) - ranked[0].row_losses(folds) for trial in ranked)
-        return [
-            trial
-            for trial, gap in zip(ranked, gaps, strict=True)
-            if gap.mean() <= _CLEARLY * gap.std() / math.sqrt(len(gap))
-        ]
+    def _prudent(self, ranking: list[Trial], default: Trial, folds: int) -> list[Trial]:
+        """With the default first, unless the leader is ahead of it by more than luck."""
+        doubtful = self.judge.metric in _USUAL_METRICS and default in ranking[1:]
+        if doubtful and _lead(ranking[0], default, folds) < _AHEAD:
+            return [default, *(trial for trial in ranking if trial is not default)]
+        return ranking
 
     def _score(self, trials: list[Trial], folds: list[int], control: Control) -> None:
         """Trials with one recipe and gamma follow each other on one `Fitter`, each from the solution before."""
@@ -81,3 +79,9 @@ class RecipeSearch:
         assert whole.y is not None and trainer.target is not None
         held_out = trainer.mapped(whole.X[test]), whole.y[test], whole.weight[test]
         return Round(fold, trainer, trainer.X, trainer.target, trainer.weight, trainer.splitter, held_out)
+
+
+def _lead(first: Trial, second: Trial, folds: int) -> float:
+    """How much lower the first's loss is over the first `folds`, in standard errors."""
+    gaps = second.row_losses(range(folds)) - first.row_losses(range(folds))
+    return float(gaps.mean() * math.sqrt(len(gaps)) / (gaps.std() + 1e-300))

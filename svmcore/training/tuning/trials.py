@@ -26,6 +26,7 @@ from svmcore.training.tuning.scorers import metric_name, scorer
 # A candidate that needs more solver steps a row than this is dropped: its final fit would be as slow.
 _STEPS_PER_ROW = 100
 _FEWEST_STEPS = 250_000
+_SQUARED_TOL = 0.02  # the squared loss is so smooth that a closer fit changes no ranking
 _COUNTING_METRICS = ("accuracy", "balanced_accuracy")
 
 
@@ -85,6 +86,8 @@ class Judge:
         params = replace(trainer.params(trial.hyperparameters), probability=self.metric in get_args(ProbabilityMetric))
         if params.max_iter < 0:
             params = replace(params, max_iter=max(_FEWEST_STEPS, _STEPS_PER_ROW * len(round_.weight)))
+        if trial.recipe and params.is_squared:
+            params = replace(params, tol=max(params.tol, _SQUARED_TOL))
         control.report(0)
         started = time.monotonic()
         try:
