@@ -42,7 +42,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "letter": {"C": 16, "gamma": 4},
     "usps": {"C": 10, "gamma": 2**-7},
     "calibrated": {"C": 2, "gamma": 2, "probability": True},
-    "churn": {},
+    "churn": {"kernel": "rbf"},
 }
 
 

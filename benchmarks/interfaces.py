@@ -111,7 +111,7 @@ def train(folder: Path) -> Iterator[Row]:
         "adult, 20,000 rows, no validation": ("adult.csv", "c14", 0),
     }
     for job, (file, target, folds) in jobs.items():
-        flags = ["-m", "model", "--target", target, "--validation" if folds else "--no-validation"]
+        flags = ["-m", "model", "--target", target, "--kernel", "rbf", "--validation" if folds else "--no-validation"]
         ours = seconds(partial(run, folder, "-m", "svmserve", "train", file, *flags))
         peers = {
             library: seconds(partial(run, folder, SCRIPT, library, "train", file, "peer.joblib", target, "rbf", folds))

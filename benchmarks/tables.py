@@ -6,6 +6,7 @@ Those from R are in Debian's r-cran-mlbench, r-cran-modeldata, r-cran-kernlab, r
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -139,5 +140,6 @@ OTHER = {
     "svmguide1": Table(lambda: libsvm("svmguide1"), "y"),
     "sms": Table(messages, "y"),
     "news20": Table(lambda: libsvm("news20_tfidf.libsvm.gz", dense=False), "y"),
-    "embeddings": Table(embeddings, "y"),
 }
+if find_spec("tokenizers"):
+    OTHER["embeddings"] = Table(embeddings, "y")

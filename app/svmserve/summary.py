@@ -100,6 +100,8 @@ def facts(report: "Report") -> dict[str, str]:
         found["Converged"] = ("yes" if certificate.converged else "no") + gap
     if tuning:
         found["Tuned"] = f"{', '.join(tuning.best) or 'nothing'} for {tuning.metric}, {len(tuning.grid)} candidates"
+    if leading := [(name, share) for name, share in (report.importance or {}).items() if share >= 0.01][:5]:
+        found["Relies on"] = ", ".join(f"{name} {share:.0%}" for name, share in leading)
     if report.validation:
         found["Validation"] = report.validation.method
     if report.split and (report.validation or tuning):

@@ -123,7 +123,7 @@ class Trainer:
         result.X = result.mapped(self.X)
         result.loss = "hinge" if spec.loss == "hinge" or math.inf == spec.C else "squared_hinge"
         # The squared loss pulls on a usual row with 2 C times its residual, and the hinge loss with C.
-        values = {"gamma": found.gamma, "C": found.C * (2 * found.residual if result.loss == "hinge" else 1)}
+        values = {"gamma": found.gamma, "C": found.C * (2 * max(found.residual, 0.05) if result.loss == "hinge" else 1)}
         values |= {"epsilon": _TUBE * found.residual * self.deviation} if self.type == "svr" else {}
         result.defaults = self.defaults | {name: value for name, value in values.items() if getattr(spec, name) is None}
         return result

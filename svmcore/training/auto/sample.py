@@ -46,7 +46,8 @@ class Sample:
         counts = totals(merged_of, weight)
         if splitter.groups is None and splitter_of_copies(X, merged_of, weight).groups is None:
             # These rows are equal by chance, as new rows will be, so each copy is evidence of its own.
-            pieces = np.maximum(1, counts * min(1, _ENOUGH_ROWS / counts.sum()) + 1e-6).astype(np.intp)
+            room = max(_ENOUGH_ROWS, 4 * len(first))
+            pieces = np.maximum(1, counts * min(1, room / counts.sum()) + 1e-6).astype(np.intp)
             first, counts = first.repeat(pieces), (counts / pieces).repeat(pieces)
         if class_weight is not None:
             counts = counts * class_weight[y[first]]
@@ -63,7 +64,7 @@ class Sample:
         if not (roles := [one for one in roles if len(one)]):
             return None
         unit = float(counts.mean())
-        return cls(X[rows], y, plain((counts / unit).astype(np.float32)), unit, roles, seed)
+        return cls(X[rows], y, plain((counts / unit).clip(1e-9).astype(np.float32)), unit, roles, seed)
 
 
 def _merged(X: Matrix, y: NDArray[Any], splitter: Splitter) -> tuple[Indices, Indices]:
