@@ -3,7 +3,7 @@
     python -m benchmarks.accuracy [--splits N] [--only TABLE,...] [PART ...]
 
 The parts are main, further and held-out (the errors on those tables), time, noise, small and other. tables.py
-says where the tables come from. The first run spends about half an hour on CatBoost, whose errors are then kept.
+says where the tables come from. The first run spends about ten minutes on CatBoost, whose errors are then kept.
 """
 
 import argparse
@@ -133,7 +133,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=2)
     parser.add_argument("--only", type=lambda names: names.split(","), help="the tables to run")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

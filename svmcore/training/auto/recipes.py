@@ -48,7 +48,7 @@ def recipes_for(placed: Placed) -> list[Recipe]:
     if "sparse" in kinds:
         return []
     if not kinds.intersection(_vector_kinds(placed, "rbf")):
-        return [Recipe("laplacian", "mapped"), Recipe("rbf", "weighted")]
+        return [Recipe("laplacian", "mapped"), Recipe("rbf", "weighted"), Recipe("rbf", "standard")]
     default = Recipe("rbf", "standard" if len(placed) == 1 else "mapped")
     return [default] if kinds.intersection(_VECTOR_KINDS) else [default, Recipe("laplacian", "mapped")]
 
@@ -62,6 +62,8 @@ def learn(recipe: Recipe, sample: Sample, placed: Placed, C: float | None, contr
     """With a `C`, the rest is fitted to suit it."""
     squared, kinds = recipe.kernel == "rbf", _vector_kinds(placed, recipe.kernel)
     columns, vectors = columns_of(sample.X, placed, kinds), vectors_of(placed, kinds)
+    if recipe.geometry == "standard":
+        columns, vectors = [], [slice(None)]
     lengths, doubt = [], np.ones(len(sample.y))
     if columns:
         pilot = grow_pilot(sample, columns, control.part(None, 0, 0.4))
