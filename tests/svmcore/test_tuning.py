@@ -101,7 +101,7 @@ def test_tuning_takes_the_gaussian_kernel_for_a_smooth_target_and_the_laplacian_
     assert smooth.evaluate(X[150:], y[150:]).r2 > 0.95
     steps = train(X, (X > 0.3).sum(axis=1) + y / 1e4, tune=True, validation=False).report
     assert (steps.tuning.kernel, steps.parameters.geometry) == ("laplacian", "mapped")
-    assert {one.kernel for one in steps.tuning.grid} == {"laplacian", "rbf"}
+    assert {one.geometry for one in steps.tuning.grid} == {"mapped", "weighted", "standard"}
 
 
 def test_accuracies_within_a_standard_error_are_ranked_by_their_smooth_loss():
