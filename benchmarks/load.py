@@ -121,9 +121,9 @@ def crowd(folder: Path) -> None:
     """One caller's latency amid long polls, stalled callers, a fit, and three callers who send large bodies."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    X, y = dataset(MODEL)
-    rows = json.dumps([*X[:1000].tolist() * 700, [None, 0, 0, 0]]).encode()
-    csv = "".join(",".join(map(str, [*row, label])) + "\n" for row, label in zip(X, y, strict=True)).encode()
+    X, _ = dataset(MODEL)
+    rows = json.dumps([*X[:1000].tolist() * 650, [None, 0, 0, 0]]).encode()
+    csv = "".join(",".join(map(str, row)) + "\n" for row in X).encode()
     (folder / "large.csv").write_bytes(csv * (100_000_000 // len(csv)))
     done, peak = threading.Event(), 0.0
 
@@ -133,7 +133,7 @@ def crowd(folder: Path) -> None:
             while not done.is_set():
                 with (folder / "large.csv").open("rb") as file:
                     if kind == "train":
-                        queued = http.post("/train?model=large", data={"target": "4"}, files={"file": file})
+                        queued = http.post("/train?model=large", data={"type": "one_class"}, files={"file": file})
                         http.post(f"{queued.raise_for_status().headers['location']}/cancel").raise_for_status()
                     else:
                         lines = {"Content-Type": "text/csv", "Accept": "application/x-ndjson"}

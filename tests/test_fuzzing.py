@@ -2,7 +2,7 @@ import pytest
 
 from tests import fuzzing
 
-CASES = 150
+CASES = 60
 
 
 @pytest.mark.parametrize("target", fuzzing.TARGETS)

@@ -18,13 +18,14 @@ def resident(pid: int) -> int:
     return int(memory.rss - getattr(memory, "shared", 0))
 
 
-def run_in_background(pid: int) -> None:
+def run_in_background(pid: int, niceness: int = 0) -> None:
     """It keeps a fair share of the CPU, but never takes a core from a server that has just woken for a request.
 
     Call it at once: threads inherit the policy, and importing BLAS starts some.
     """
-    if hasattr(os, "SCHED_BATCH"):
-        with suppress(OSError):
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
+        if hasattr(os, "SCHED_BATCH"):
             os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
 
 

@@ -101,7 +101,9 @@ class Call(msgspec.Struct):
             if effort is Effort.HEAVY:
                 limit = service.settings.request_memory
                 return await self.unless_gone(lane.subprocesses.run(limit, function, *arguments))
-            return await self.unless_gone(asyncio.wrap_future(lane.threads.submit(function, *arguments)))
+            work = asyncio.wrap_future(lane.threads.submit(function, *arguments))
+            # Watching for the caller to leave would take a noticeable share of a small body's time.
+            return await (work if lane is service.small else self.unless_gone(work))
         finally:
             service.tidy_when_idle()
 

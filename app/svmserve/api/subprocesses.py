@@ -34,6 +34,8 @@ logger = logging.getLogger("svmserve.api.subprocesses")
 
 IDLE_SECONDS = 600
 WATCH_SECONDS = 0.02
+# It shares its server's session, and so its share of the CPU. This lets the event loop go first.
+NICENESS = 10
 # A process that holds more than this after its work is replaced, which gives the memory back.
 KEEP_BELOW = 512 * MIB
 
@@ -99,7 +101,7 @@ class _Subprocess:
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
             )
         self.pid, self.last_used = self._process.pid, monotonic()
-        processes.run_in_background(self.pid)
+        processes.run_in_background(self.pid, NICENESS)
         self._held: weakref.WeakSet[Loaded] = weakref.WeakSet()
 
     @property

@@ -13,6 +13,7 @@ import msgspec
 from svmcore.data import Limits, ReadOptions, Table
 from svmcore.model import Model, Shape
 from svmcore.preprocessing import Findings
+from svmcore.readers import read_table
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
@@ -49,7 +50,7 @@ class RowsRequest:
     scores: bool
     batched: bool
     as_table: bool
-    """Whether the rows go through a `Table`. Plain JSON rows are encoded sooner without one."""
+    """Whether the rows go through a `Table`. Plain JSON rows and arrays are encoded sooner without one."""
 
     @classmethod
     def of(cls, parameters: Parameters, media_type: bytes, accept: bytes = b"") -> "RowsRequest":
@@ -59,7 +60,7 @@ class RowsRequest:
         reading = any(getattr(parameters, name) is not None for name in ReadOptions.model_fields)
         shape: Shape = getattr(parameters, "shape", "ovr")
         scores = getattr(parameters, "scores", False)
-        as_table = is_file or lines or reading or bool(parameters.keep)
+        as_table = (is_file and media_type != _ARRAY) or lines or reading or bool(parameters.keep)
         name, version = parameters.model, parameters.version
         return cls(parameters, media_type, lines, name, version, shape, scores, lines and is_file, as_table)
 
@@ -71,7 +72,7 @@ class RowsRequest:
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
         model, width = loaded.model, self._width(loaded.model)
         if not self.as_table:
-            rows = bodies.instances(whole(body), model.encoder.n_inputs if model.encoder.numeric else None)
+            rows = self._rows(model, body, limits)
             limits.check(model, len(rows), width)
             yield Answer(_encode(self._content(loaded, model.encoder.encode(rows))), len(rows))
             return
@@ -91,6 +92,13 @@ class RowsRequest:
     def _width(self, model: Model) -> int:
         width = model.width(self.parameters.output, self.shape) + len(self.parameters.keep)
         return width + model.width("decision_function") if self.scores else width
+
+    def _rows(self, model: Model, body: Body, limits: ScoringLimits) -> Any:
+        if self.media_type != _ARRAY:
+            return bodies.instances(whole(body), model.encoder.n_inputs if model.encoder.numeric else None)
+        table = read_table(body, name=_FILE_NAMES[_ARRAY], limits=limits.whole, expect=model.encoder.expected)
+        table.dialect = table.dialect.found(format="memory")
+        return table.matrix if table.matrix is not None and not table.sparse and not table.named else table
 
     def _batches(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Table]:
         name = _FILE_NAMES.get(self.media_type)

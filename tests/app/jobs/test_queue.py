@@ -135,10 +135,11 @@ def test_a_server_that_only_scores_imports_no_database_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
-def test_a_database_file_that_was_removed_is_named_as_the_cause(site):
-    site.submit()
-    for path in site.folder.glob("jobs.sqlite*"):
-        path.unlink()
-    for action in (site.submit, site.jobs.list):
-        with pytest.raises(Misconfigured, match=r"jobs\.sqlite was removed.*restart"):
-            action()
+def test_a_database_file_that_was_removed_is_named_as_the_cause(open_site):
+    with open_site() as site:
+        site.submit()
+        for path in site.folder.glob("jobs.sqlite*"):
+            path.unlink()
+        for action in (site.submit, site.jobs.list):
+            with pytest.raises(Misconfigured, match=r"jobs\.sqlite was removed.*restart"):
+                action()
