@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from svmcore.report import Report
+from svmcore.data.cells import folded, loosely
+from svmcore.data.numerals import is_number
 
 if TYPE_CHECKING:
     from svmcore.model import Model
+    from svmcore.preprocessing import ColumnInfo
 
 UNCONVERGED = "its fit did not converge (the report's warnings say what to change)"
 
@@ -18,16 +20,19 @@ _ANSWERS = {
     "nu_svr": "numbers",
     "one_class": "1 or -1 for an anomaly",
 }
-# Columns of these kinds take any cell. The other kinds refuse a cell that is not of their own form.
-_LENIENT = ("category", "boolean", "text")
+_WORDS = ("category", "boolean", "text")
+_FEWEST_VALIDATED = 20  # rows
 _MOST_NAMED = 10
 
 
-def flaws(report: Report, promoted: bool) -> list[str]:
+def flaws(model: "Model", promoted: bool) -> list[str]:
     """Why this fit should not serve. A first version that no one promoted only has to converge: it displaces none."""
+    report = model.report
     found = [] if report.converged else [UNCONVERGED]
     if promoted and (failure := report.baseline_failure):
         found.append(f"on held-out rows its {failure}")
+    if promoted and model.spec.validation and not report.validation and (report.rows or 0) >= _FEWEST_VALIDATED:
+        found.append("it could not be validated (the report's warnings say why)")
     return found
 
 
@@ -50,6 +55,9 @@ def _answer_changes(live: "Model", new: "Model") -> list[str]:
     found = []
     if _typed(live) != _typed(new):
         found.append(f"its labels are {_named(new.classes)}, where the live version's are {_named(live.classes)}")
+    targets = [one.report.target for one in (live, new) if one.encoder.named and one.report.target]
+    if after == "numbers" and len(set(map(folded, targets))) > 1:
+        found.append(f"it predicts {_named(targets[1:])}, where the live version predicts {_named(targets[:1])}")
     if live.has_probabilities and not new.has_probabilities:
         found.append("it has no probabilities, which the live version has (train it with probability)")
     return found
@@ -65,6 +73,8 @@ def _input_changes(live: "Model", new: "Model") -> list[str]:
     if old.named and not now.named:
         return ["its columns have no names, and the live version takes rows by name"]
     if not old.named:
+        if old.numeric and not now.numeric and not old.columns:
+            return ["it reads more than numbers, and the live version takes sparse rows"]
         # Sparse rows have no fixed length, so a wider model reads all that a narrower one did.
         wider_sparse = not old.columns and not now.columns and now.n_inputs > old.n_inputs
         if now.n_inputs != old.n_inputs and not wider_sparse:
@@ -79,11 +89,20 @@ def _input_changes(live: "Model", new: "Model") -> list[str]:
         if now.n_inputs == old.n_inputs and (moved := _moved(live, new)):
             return [f"its columns are in another order, which would misread rows sent as lists: {_named(moved)}"]
         twins = [(used[column.name], column) for column in now.columns if column.name in used]
-    return [
-        f'it reads column "{after.name}" as {after.kind}, where the live version reads it as {before.kind}'
-        for before, after in twins
-        if after.kind not in (before.kind, "unused", *_LENIENT) and before.kind != "unused"
-    ][:_MOST_NAMED]
+    return [change for before, after in twins if (change := _column_change(before, after))][:_MOST_NAMED]
+
+
+def _column_change(before: "ColumnInfo", after: "ColumnInfo") -> str | None:
+    """A category takes any cell, but gives nothing for one that it does not know."""
+    if "unused" in (before.kind, after.kind):
+        return None
+    as_codes = before.kind == "numeric" and any(map(is_number, after.levels))
+    if before.kind != after.kind and not as_codes and not (before.kind in _WORDS and after.kind in _WORDS):
+        return f'it reads column "{after.name}" as {after.kind}, where the live version reads it as {before.kind}'
+    if before.levels and after.levels and not before.kind == after.kind == "boolean":
+        known = set(map(loosely, after.levels)).intersection(map(loosely, before.levels))
+        return None if known else f'it knows none of the live version\'s levels of column "{after.name}"'
+    return None
 
 
 def _moved(live: "Model", new: "Model") -> list[str]:

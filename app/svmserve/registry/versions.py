@@ -106,7 +106,7 @@ class Registry:
 
         def rule(state: ModelState) -> Record:
             number, now = state.last_number + 1, datetime.now(UTC)
-            reasons = [*promotion.flaws(report, promote), *doubts, *(self._breaks(state, model) if promote else ())]
+            reasons = [*promotion.flaws(model, promote), *doubts, *(self._breaks(state, model) if promote else ())]
             live = (promote or not state.been_live) and (force or not reasons)
             version = Version(
                 version=number,

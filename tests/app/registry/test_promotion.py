@@ -36,6 +36,9 @@ def unnamed(width, form=np.array):
         (lambda: fitted(ignore=["b"]), fitted, 'needs a column .* "b"'),
         (fitted, lambda: fitted("b a job"), "another order"),
         (fitted, lambda: fitted(columns=COLUMNS | {"job": COLUMNS["c"]}), '"job" as numeric'),
+        (lambda: fitted(columns=COLUMNS | {"job": COLUMNS["c"]}), fitted, '"job" as category'),
+        (fitted, lambda: fitted(columns=COLUMNS | {"job": ["x", "y"] * 30}), "none of the live version's levels"),
+        (lambda: fitted("a b", None, target="b"), lambda: fitted("a c", None, target="c"), 'predicts "c"'),
         (fitted, lambda: fitted(y=np.where(HIGH, "yes", "never").tolist()), 'labels are "never", "yes"'),
         (lambda: fitted(y=HIGH.tolist()), lambda: fitted(y=(1 * HIGH).tolist()), "labels are 0, 1"),
         (fitted, lambda: fitted(y=COLUMNS["a"].tolist()), "answers numbers"),
@@ -82,6 +85,12 @@ def test_promote_holds_back_a_version_no_better_than_its_baseline(registry):
     assert registry.publish("first", useless).live
     assert registry.publish("forced", useless, promote=True, force=True).live
     assert registry.set_alias("m", "live", 1).aliases == {"live": 1}
+
+
+def test_promote_holds_back_a_version_whose_validation_could_not_run(registry):
+    model = fitted(y=["no"] * 3 + ["yes"] * 57, probability=True, kernel="rbf", validation=True)
+    held = registry.publish("m", model, promote=True)
+    assert (held.live, "could not be validated" in held.warnings[0]) == (False, True)
 
 
 def test_a_damaged_live_version_does_not_block_its_successor(registry, settings):
