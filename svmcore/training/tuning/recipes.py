@@ -16,7 +16,7 @@ from svmcore.training.parallel import LEARNING_ROWS, run_each
 from svmcore.training.tuning.trials import Judge, Round, Trial, some_rows
 
 # Learnt values are near the best already, so fewer held-out rows settle the choice than in a search from nothing.
-_ENOUGH_ROWS = 1200
+_ENOUGH_ROWS = 800
 _MOST_FITTED, _MOST_SCORED = 15_000, 5000
 _FACTORS = {"C": (2.5, 0.4), "gamma": (0.5, 2.0)}
 # In standard errors of the difference in loss: how far behind a recipe is dropped, and how far ahead of the default a
