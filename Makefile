@@ -16,12 +16,13 @@ test: .venv/.has-test
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # The same tests with each dependency at the lowest version that pyproject.toml allows.
+# The lowest FastAPI imports a module that OpenTelemetry has since deprecated.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	sed -n 's/^    "\([a-z0-9-]*\)[^>]*>=\([^,"]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/python -c "import svmcore; svmcore.warm_up()"
-	.venv-lowest/bin/pytest -n 2 --dist loadfile $(ARGS)
+	.venv-lowest/bin/pytest -n 2 --dist loadfile -W "ignore:The opentelemetry._logs module" $(ARGS)
 
 # Other people's clients. Each has an environment of its own, because their pins conflict with ours.
 CLIENTS ?= .venv-clients

@@ -15,7 +15,7 @@ from tests.servers import environment
 
 @pytest.fixture
 def stored(svmserve, fruit):
-    svmcore.train(fruit, target="kind", validation=False).save("fruit.safetensors")
+    svmcore.train(fruit, target="kind", kernel="rbf", validation=False).save("fruit.safetensors")
     svmserve("upload", "fruit.safetensors", "-m", "fruit")
 
 
