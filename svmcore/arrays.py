@@ -31,6 +31,13 @@ def totals(bins: Indices, weights: Floats, count: int = 0) -> Floats:
     return cast(Floats, np.bincount(bins, weights, count))
 
 
+def projections(X: Matrix) -> Floats:
+    """Each row's length along one fixed random direction, which only equal rows share."""
+    direction = np.random.default_rng(0).uniform(1, 2, X.shape[1])
+    # Not BLAS, whose result for a row depends on where the row lies.
+    return np.asarray(np.einsum("ij,j->i", X, direction) if is_dense(X) else X @ direction, np.float64)
+
+
 def canonical(X: Matrix) -> Matrix:
     """`X` as a plain array, or as CSR with no column repeated in a row. The caller's own matrix is never changed."""
     if is_dense(X):

@@ -149,6 +149,11 @@ class TrainSpec(ReadOptions):
     def column_lists(self) -> dict[str, Columns]:
         return {name: getattr(self, name) for name in COLUMN_LISTS}
 
+    @property
+    def learns_kernel(self) -> bool:
+        """Whether the options leave the kernel to be learnt, as it then is if the type and the rows allow."""
+        return self.kernel == "auto" and self.gamma is None and self.scale and self.device == "cpu"
+
     def check_type(self, svm_type: str) -> None:
         """Refuse the options that mean nothing to `svm_type`."""
         for name, types in _APPLIES_TO.items():

@@ -1,4 +1,4 @@
-"""What calibration reads: each row's scores in the k - 1 pairs of its own class, of all k (k - 1) / 2."""
+"""Each row's scores in the k - 1 pairs of its own class, of all k (k - 1) / 2."""
 
 import numpy as np
 

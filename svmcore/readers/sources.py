@@ -16,11 +16,11 @@ from svmcore.dialect import DETECT
 from svmcore.errors import InputError
 from svmcore.readers.objects import from_object
 from svmcore.readers.request import NO_ROWS, Expected, Request, known_names
+from svmcore.readers.signatures import NPY, PARQUET, WORKBOOKS
 from svmcore.readers.streams import ByteStream, TextStream
 
 BATCH_BYTES = 1 << 22
 _HEAD_BYTES, _HEAD_LIMIT = 1 << 18, 1 << 23
-_NPY, _PARQUET, _WORKBOOKS = b"\x93NUMPY", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:(?:```|#|//).*\n)?(?:\{\s*"|\[\s*[\[{"\d.-])')
 _ARFF = re.compile(rb"(?:\s*+%.*)*+\s*@relation\s", re.IGNORECASE)
 
@@ -108,17 +108,17 @@ def _batches(file: IO[bytes], request: Request) -> Iterator[Table]:
     """Each reader is imported when its format comes up, since each brings a library."""
     content = ByteStream(file, request.limits)
     magic = content.peek(64)
-    if magic.startswith(_WORKBOOKS):
+    if magic.startswith(WORKBOOKS):
         from svmcore.readers.workbook import read_workbook
 
         return read_workbook(content.seekable_file(), request)
     if request.dialect.sheet is not None:
         raise InputError(f"sheet={shown(request.dialect.sheet)} is for a workbook, and this file is none: leave it out")
-    if magic.startswith(_NPY):
+    if magic.startswith(NPY):
         from svmcore.readers.npy import read_npy
 
         return read_npy(content, request)
-    if magic.startswith(_PARQUET) and b"\0" in magic:
+    if magic.startswith(PARQUET) and b"\0" in magic:
         from svmcore.readers.parquet import read_parquet
 
         return read_parquet(content.seekable_file(), request)

@@ -10,6 +10,7 @@ from svmcore.data import Limits
 from svmcore.data.cells import shown
 from svmcore.errors import InputError
 from svmcore.readers.request import Expected, Request
+from svmcore.readers.signatures import GZIP
 
 _STEP = 1 << 22
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -28,7 +29,7 @@ class ByteStream:
         if self._seekable:
             self._size = file.seek(0, io.SEEK_END)
             file.seek(0)
-        if self.peek(2) == b"\x1f\x8b":
+        if self.peek(len(GZIP)) == GZIP:
             self._file, self._ahead = gzip.GzipFile(fileobj=_Rejoined(self._ahead, file)), b""
             self._seekable = False
 

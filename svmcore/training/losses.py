@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix
 from svmcore.prediction import Machine
-from svmcore.prediction.multiclass import pairs_by_class
+from svmcore.prediction.own_pairs import own_pair_scores
 
 _SHARPNESS = 2 ** np.arange(-3, 6.5, 0.5)
-_BATCH_SCORES = 2**22
 
 
 def margins(machine: Machine, X: Matrix, y: NDArray[Any]) -> Floats:
@@ -21,11 +20,8 @@ def margins(machine: Machine, X: Matrix, y: NDArray[Any]) -> Floats:
         return np.where(y == 1, scores, -scores) if classes else y - scores
     # A pair's score favours its first class.
     signs = np.where(np.arange(classes - 1) >= np.arange(classes)[:, None], 1.0, -1.0)
-    pairs, step, parts = pairs_by_class(classes), 1 + _BATCH_SCORES // len(machine.intercept), []
-    for start in range(0, len(y), step):
-        own, scores = y[start : start + step], machine.decision(X[start : start + step], "ovo")
-        parts.append((np.take_along_axis(scores, pairs[own], axis=1) * signs[own]).min(axis=1))
-    return np.concatenate(parts)
+    least: Floats = (own_pair_scores(machine, X, y) * signs[y]).min(axis=1)
+    return least
 
 
 def losses(machine: Machine, margins: Floats, weight: Floats) -> Floats:

@@ -98,7 +98,7 @@ def _may_use_landmarks(spec: TrainSpec) -> bool:
         or math.inf == spec.C
     ):
         return False
-    automatic = spec.kernel == "auto" and spec.gamma is None and spec.scale and spec.loss != "hinge"
+    automatic = spec.learns_kernel and spec.loss != "hinge"
     return automatic or isinstance(spec.max_vectors, int) or (spec.loss == "squared_hinge" and spec.kernel != "linear")
 
 

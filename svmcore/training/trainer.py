@@ -82,8 +82,7 @@ class Trainer:
             if spec.scale:
                 self.target, self.mean, self.unit = (y - mean) / self.deviation, mean, self.deviation
         self.defaults = self._defaults()
-        automatic = spec.kernel == "auto" and spec.gamma is None and spec.scale and spec.device == "cpu"
-        automatic = automatic and svm_type in ("svc", "svr") and max(len(weight), weight.sum()) >= _FEWEST_ROWS
+        automatic = spec.learns_kernel and svm_type in ("svc", "svr") and max(len(weight), weight.sum()) >= _FEWEST_ROWS
         self.recipes = recipes_for(placed) if automatic else []
 
     def _defaults(self) -> dict[str, float]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from svmcore.model import Model
+from svmcore.readers.signatures import GZIP, NPY, PARQUET, WORKBOOKS
 
 Body = bytes | Path
 """A body over `MODERATE_BYTES` waits on disk."""
@@ -25,9 +26,7 @@ COST_PER_OUTPUT = 100
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5
 
-GZIP = b"\x1f\x8b"
-_PACKED = (GZIP, b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_ARRAY = b"\x93NUMPY"
+_PACKED = (GZIP, PARQUET, *WORKBOOKS)
 
 
 class Effort(Enum):
@@ -57,7 +56,7 @@ def head(body: Body, size: int) -> bytes:
 def head_effort(body: Body) -> Effort:
     """The effort of reading a file's first rows. The size of gzip, Parquet or a workbook says nothing of it."""
     start = head(body, 64 * MODERATE_LINE_BYTES)
-    if start.startswith(_ARRAY):
+    if start.startswith(NPY):
         return Effort.MODERATE
     stretches = range(0, len(start) - MODERATE_LINE_BYTES, MODERATE_LINE_BYTES // 2)
     wide = any(start.find(b"\n", at, at + MODERATE_LINE_BYTES // 2) < 0 for at in stretches)
@@ -87,7 +86,7 @@ def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort
 def file_effort(model: Model, body: Body, width: int) -> Effort:
     if size_of(body) > MODERATE_BYTES or head_effort(body) is Effort.HEAVY:
         return Effort.HEAVY
-    if (content := whole(body)).startswith(_ARRAY):
+    if (content := whole(body)).startswith(NPY):
         return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width)
     return _beyond_quick(model, max(_count(content, mark) for mark in (b"\n", b"\r", b"{", b"[")), width)
 

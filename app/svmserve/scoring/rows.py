@@ -14,10 +14,11 @@ from svmcore.data import Limits, ReadOptions, Table
 from svmcore.model import Model, Shape
 from svmcore.preprocessing import Findings
 from svmcore.readers import read_table
+from svmcore.readers.signatures import GZIP
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
-from svmserve.scoring.effort import GZIP, Body, Effort, file_effort, head, json_effort, whole
+from svmserve.scoring.effort import Body, Effort, file_effort, head, json_effort, whole
 from svmserve.scoring.parameters import Parameters
 from svmserve.scoring.request import Answer, ScoringLimits
 

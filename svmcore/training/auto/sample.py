@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain, totals
+from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain, projections, totals
 from svmcore.splitting import Splitter, splitter_of_copies
 
 NEITHER, TRAIN, TEST = range(3)
@@ -69,10 +69,7 @@ class Sample:
 
 def _merged(X: Matrix, y: NDArray[Any], splitter: Splitter) -> tuple[Indices, Indices]:
     """One row for each set of copies, in an order that their values decide, and each row's place among those."""
-    direction = np.random.default_rng(0).uniform(1, 2, X.shape[1])
-    # Not BLAS, whose result for a row depends on where the row lies.
-    projection = np.einsum("ij,j->i", X, direction) if is_dense(X) else X @ direction
-    keys = [key for key in (splitter.groups, splitter.times, y, projection) if key is not None]
+    keys = [key for key in (splitter.groups, splitter.times, y, projections(X)) if key is not None]
     order = np.lexsort(keys)
     new = np.append(True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0))
     merged_of = np.empty(len(order), np.intp)

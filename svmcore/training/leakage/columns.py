@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmcore.arrays import Floats, Matrix, canonical, is_dense
+from svmcore.arrays import Matrix, canonical, is_dense, projections
 from svmcore.data import Table
 from svmcore.data.column import BadRow
 from svmcore.schema import Field, Schema
@@ -36,16 +36,9 @@ def variables_of(table: Table, schema: Schema, spec: TrainSpec, stated: Collecti
 
 
 def _whole_rows(matrix: Matrix) -> Variable:
-    """Each row's length along a random direction, which only equal rows share."""
-    direction = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-
-    def lengths(rows: Matrix) -> Floats:
-        # Not BLAS, whose result for a row depends on where the row lies.
-        return np.asarray(np.einsum("ij,j->i", rows, direction) if is_dense(rows) else rows @ direction, np.float64)
-
-    found = lengths(matrix := canonical(matrix))
+    found = projections(matrix := canonical(matrix))
     if (gaps := np.flatnonzero(np.isnan(found))).size and is_dense(matrix):
-        found[gaps] = lengths(np.nan_to_num(matrix[gaps], nan=np.pi))
+        found[gaps] = projections(np.nan_to_num(matrix[gaps], nan=np.pi))
     return Variable("", "other", found.view(np.uint64))
 
 
