@@ -25,10 +25,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from svmcore.errors import InputError
+from svmcore.kernels.compiling import on_compile
 from svmcore.spec import TrainSpec
 from svmserve import processes
 from svmserve.errors import Damaged, Misconfigured, NotFound, Revoked, ServiceError, Unavailable
-from svmserve.jobs.job import JobRequest, Message, Order, Outcome
+from svmserve.jobs.job import COMPILING, JobRequest, Message, Order, Outcome
 from svmserve.logs import configure_logging
 from svmserve.records import JobProgress
 from svmserve.registry import Registry
@@ -48,6 +49,12 @@ class Fitting:
         self._registry, self._uploads = Registry(settings), open_store(settings.uploads)
         self._sending = threading.Lock()
         self._reported = "", 0.0
+        self._fraction = 0.0
+
+    def report_compiling(self) -> None:
+        # Said only once in a row: between jobs nobody reads the socket, and a full one would block.
+        if self._reported[0] != COMPILING:
+            self._report(COMPILING, self._fraction)
 
     def run(self, order: Order) -> None:
         self._reported = "", 0.0
@@ -129,7 +136,7 @@ class Fitting:
     def _report(self, stage: str, fraction: float) -> None:
         last_stage, last_time = self._reported
         if stage != last_stage or time.monotonic() > last_time + 0.1:
-            self._reported = stage, time.monotonic()
+            self._reported, self._fraction = (stage, time.monotonic()), fraction
             self._send(Message(progress=JobProgress(stage=stage, fraction=fraction)))
 
     def _send(self, message: Message) -> None:
@@ -167,6 +174,7 @@ def main(descriptor: int, scratch: str) -> None:
     # A fit's warnings are in its report, and may quote labels.
     warnings.simplefilter("ignore")
     fitting = Fitting(settings, connection)
+    on_compile(lambda _: fitting.report_compiling())
     try:
         _rehearse()
     except Exception:

@@ -11,6 +11,8 @@ from svmserve.registry import Published
 
 __all__ = ["Job", "JobProgress", "JobRequest", "Message", "Order", "Outcome", "QueueStats", "Status", "Totals"]
 
+COMPILING = "compiling for this machine, up to a minute"
+
 
 class Tally(BaseModel):
     """The jobs that ended one way: their seconds from submission to end, and how many took at most each bound."""

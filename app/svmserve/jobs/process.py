@@ -17,7 +17,7 @@ import psutil
 
 from svmcore.resources import memory_bytes
 from svmserve import processes
-from svmserve.jobs.job import Message, Order, Outcome
+from svmserve.jobs.job import COMPILING, Message, Order, Outcome
 from svmserve.records import JobProgress
 from svmserve.settings import MIB, Settings
 from svmserve.storage import disk_errors
@@ -65,7 +65,8 @@ class FitProcess:
     def run(self, order: Order) -> Outcome:
         """Block until the job ends or passes a limit. Raises Crashed if the child dies, `kill` included."""
         self.progress = JobProgress(stage="starting", fraction=0.0)
-        seconds = order.request.options.get("max_time", self._settings.job_max_time)
+        max_time = order.request.options.get("max_time", self._settings.job_max_time)
+        seconds = max_time + self._settings.job_grace_seconds
         give_up, deadline = time.monotonic() + START_SECONDS, math.inf
         try:
             self._connection.send_bytes(order.model_dump_json().encode())
@@ -77,7 +78,8 @@ class FitProcess:
                             self.kill()
                         return message.outcome
                     self.progress = message.progress or self.progress
-                    give_up = deadline = min(deadline, time.monotonic() + seconds + self._settings.job_grace_seconds)
+                    if self.progress.stage != COMPILING:
+                        give_up = deadline = min(deadline, time.monotonic() + seconds)
                 if processes.resident(self._process.pid) > self._memory_limit:
                     return self._stop(
                         f"the job needed more than its {self._memory_limit // MIB} MiB of memory: "
@@ -85,7 +87,7 @@ class FitProcess:
                     )
                 if time.monotonic() > give_up:
                     return self._stop(
-                        f'the job was stopped at "{self.progress.stage}", past its time limit of {seconds:g} s: '
+                        f'the job was stopped at "{self.progress.stage}", past its time limit of {max_time:g} s: '
                         "raise max_time, or use less data"
                     )
         except (EOFError, OSError):
