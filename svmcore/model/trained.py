@@ -108,7 +108,7 @@ class Model:
         if reading or type(rows) not in _IN_ONE_PIECE:
             batches, findings = self.encoder.read(rows, ReadOptions.parse(reading) if reading else DETECT), Findings()
             return Scored.joined([self.score(self.encoder.encode(batch, findings), output, shape) for batch in batches])
-        X, notes, empty = rows if type(rows) is Encoded else self.encoder.encode(rows)
+        X, notes, empty, _, _ = rows if type(rows) is Encoded else self.encoder.encode(rows)
         if output == "predict":
             predicted = self.labeller.predict(X)
             if self._floor is not None:

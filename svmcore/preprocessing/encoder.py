@@ -116,7 +116,9 @@ class Encoder:
         With the same `findings` for each batch of a file, the warnings of the last cover them all.
         """
         found = self._encode(rows, findings)
-        return found if self.geometry is None else Encoded(self.geometry.apply(found.X), found.warnings, found.empty)
+        if self.geometry is None:
+            return found
+        return Encoded(self.geometry.apply(found.X), found.warnings, found.empty, found.flags, found.X)
 
     def _encode(self, rows: Any, findings: Findings | None = None) -> Encoded:
         if type(rows) is list or type(rows) is tuple:

@@ -12,14 +12,6 @@ from svmcore.data.table import Places
 _MOST_WARNINGS = 20
 
 
-class Encoded(NamedTuple):
-    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value, so their scores are void."""
-
-    X: Any
-    warnings: tuple[str, ...] = ()
-    empty: tuple[int, ...] = ()
-
-
 class State(IntEnum):
     EMPTY = 1
     UNSEEN = 2
@@ -29,6 +21,17 @@ class State(IntEnum):
 
 # For an input column and a state: the rows, and an unseen cell or the trained range.
 Flags = dict[tuple[int, State], tuple[Any, Any]]
+
+
+class Encoded(NamedTuple):
+    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value, so their scores are void."""
+
+    X: Any
+    warnings: tuple[str, ...] = ()
+    empty: tuple[int, ...] = ()
+    flags: Flags | None = None
+    unmapped: Any = None
+    """`X` before the geometry, where the encoder has one."""
 
 
 class Findings:
@@ -60,7 +63,7 @@ class Findings:
                 self.add((column, state), places(own), f", column {shown(names[column])}: {_meaning(state, detail)}")
         found = [f"{where}{text}" for _, (where, text) in sorted(self._found.items())[:_MOST_WARNINGS]]
         more = ["more columns have empty cells or unusual values"] * (len(self._found) > _MOST_WARNINGS)
-        return Encoded(X, (*self._notes, *found, *more), tuple(np.asarray(empty).tolist()))
+        return Encoded(X, (*self._notes, *found, *more), tuple(np.asarray(empty).tolist()), flags)
 
 
 def _meaning(state: State, detail: Any) -> str:

@@ -117,7 +117,7 @@ def test_the_order_of_json_keys_is_never_taken_for_positions():
     ],
 )
 def test_gaps_are_imputed_unseen_levels_are_none_and_an_empty_row_has_no_answer(simple, rows, places):
-    X, warnings, empty = simple.encode(rows)
+    X, warnings, empty, *_ = simple.encode(rows)
     assert X[:2].tolist() == [[0, 1, 1, 0, 0], [1, 1, 0, 0, 0]]
     assert empty == (2,)
     assert [warning.split(",")[0].split(":")[0] for warning in warnings] == places
@@ -130,7 +130,7 @@ def test_arrays_are_checked_and_never_changed(form):
     encoder = fitted(np.array([[1, 0.1], [3, 0.3]]))
     rows = np.tile([1, 0.2], (20, 1))
     rows[3, 0] = rows[5] = np.nan
-    X, warnings, empty = encoder.encode(form(rows))
+    X, warnings, empty, *_ = encoder.encode(form(rows))
     assert (X[3, 0], empty, len(warnings)) == (0, (5,), 2)
     for value, message in ((np.inf, "a finite number"), (1e308, "can be scaled")):
         rows[7, 1] = value

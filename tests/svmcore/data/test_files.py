@@ -175,7 +175,7 @@ def test_the_sheet_to_score_is_the_first_with_the_columns_that_the_model_uses():
 
 def test_skipped_titles_are_reported_in_scoring_too():
     encoder = learnt("x,y\n1,a\n2,b\n")[0]
-    X, warnings, _ = encoder.encode(b"Exported,today\n\nx,y\n1,a\n2,b\n")
+    X, warnings, *_ = encoder.encode(b"Exported,today\n\nx,y\n1,a\n2,b\n")
     assert X.tolist() == [[-1], [1]]
     assert warnings == ("1 line(s) above the table were read as its title",)
 
