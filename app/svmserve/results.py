@@ -60,6 +60,26 @@ class Answers:
     """The input's own cells, for the columns that were asked for."""
 
 
+def decoded_answers(parts: list[Any]) -> Answers:
+    """From a scoring route's JSON: one answer, or those for a file's batches."""
+    last, classes = parts[-1], next(filter(None, (part.get("classes") for part in parts)), None)
+
+    def joined(field: str) -> list[Any]:
+        return [row for part in parts for row in part[field]]
+
+    def numbers(field: str, width: int) -> NDArray[np.float64] | None:
+        blank = [None] * width if width else None
+        return np.array([blank if row is None else row for row in joined(field)], np.float64) if field in last else None
+
+    k = len(classes or ())
+    scores = numbers("scores", 0 if k <= 2 else len(last.get("pairs", range(k))))
+    notes = tuple(last.get("warnings", ()))
+    if "predictions" not in last:
+        return Answers(last["model"], last["version"], None, scores, classes, notes)
+    labels, values = label_array(joined("predictions"), bool(classes)), numbers("probabilities", k)
+    return Answers(last["model"], last["version"], labels, values, classes, notes, scores, last.get("kept", {}))
+
+
 def label_array(labels: list[Any], classes: bool) -> NDArray[Any]:
     """Predictions as `Model.predict` gives them: labels, with None for no answer; or numbers, with NaN."""
     kinds = set(map(type, labels))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from svmcore.model.support import SparseRow
 from svmcore.report import Label
 from svmserve.api.call import CallDep
+from svmserve.api.csv_answers import CSV, CsvRequest
 from svmserve.api.direct import ScoringRouter
 from svmserve.api.openapi import BINARY, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
@@ -69,7 +70,11 @@ def _documented(parameters: type[Parameters]) -> dict[str, Any]:
         "application/octet-stream": BINARY,
     }
     lines = {"schema": {"type": "string", "description": "For a file of any size: one JSON answer a line, by batch."}}
-    return in_query(parameters) | takes(content) | {"responses": {"200": {"content": {LINES.decode(): lines}}}}
+    answers = {LINES.decode(): lines}
+    if parameters is not DecisionFunction:
+        sheet = "As `svmserve predict` writes it. The header X-Warnings holds any warnings, as a JSON list."
+        answers[CSV.decode()] = {"schema": {"type": "string", "description": sheet}}
+    return in_query(parameters) | takes(content) | {"responses": {"200": {"content": answers}}}
 
 
 @router.scores("/predict", response_model=Predictions, openapi_extra=_documented(Predict))
@@ -93,4 +98,6 @@ def predict_proba(call: CallDep) -> RowsRequest:
 @lru_cache(maxsize=256)
 def _request(parameters: type[Parameters], query: bytes, media_type: bytes, accept: bytes) -> RowsRequest:
     pairs = parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
+    if accept == CSV and parameters is not DecisionFunction:
+        return CsvRequest.of(parameters.from_query(pairs), media_type, LINES)
     return RowsRequest.of(parameters.from_query(pairs), media_type, accept)

@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -15,9 +15,6 @@ from svmserve.cli.flags import given, with_flags
 from svmserve.cli.places import DataFile, Name, NameOrDefault, Url, Version, place, shown_url
 from svmserve.cli.terminal import print_table, say, warn
 from svmserve.errors import Invalid
-
-if TYPE_CHECKING:
-    from svmserve.results import Answers
 
 _HELD_BYTES = 1 << 23
 
@@ -35,7 +32,7 @@ def predict(
     **flags: Any,
 ) -> None:
     """Score a file. Prints CSV with one row for each input row, in order."""
-    from svmserve.cli.spreadsheet import csv_header, csv_rows
+    from svmserve.spreadsheet import answer_columns, csv_header, csv_rows
 
     if output is not None and output.exists() and output.samefile(file):
         raise Invalid(f"--output {output} is the input file, which would be lost: choose another")
@@ -45,30 +42,12 @@ def predict(
     # The answers wait on the disk, so that a bad row anywhere leaves nothing half written.
     with place(url) as where, SpooledTemporaryFile(_HELD_BYTES) as spool:
         for answers in where.score_batches(model, file, version, kind, scores=scores, keep=keep or (), **given(flags)):
-            columns = {"prediction": answers.predictions} | _by_class("score", answers.scores, answers)
-            columns = _beside(answers.kept, columns | _by_class("probability", answers.values, answers))
+            columns = answer_columns(answers)
             spool.write(b"" if spool.tell() else csv_header(list(columns)))
             spool.write(csv_rows(list(columns.values())))
         warn(answers.warnings)
         spool.seek(0)
         write(output or Path("/dev/stdout"), iter(partial(spool.read, _HELD_BYTES), b""))
-
-
-def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:
-    """The input's columns, under names that no other column has, and then the answers."""
-    columns: dict[str, Any] = {}
-    for name, cells in kept.items():
-        free = name
-        while free in answers or free in columns or (free != name and free in kept):
-            free = f"input_{free}"
-        columns[free] = cells
-    return columns | answers
-
-
-def _by_class(prefix: str, values: Any, answers: "Answers") -> dict[str, Any]:
-    if values is None or values.ndim == 1:
-        return {} if values is None else {prefix: values}
-    return {f"{prefix}_{summary.label(label)}": values[:, j] for j, label in enumerate(answers.classes or ())}
 
 
 @with_flags(ReadOptions)

@@ -20,7 +20,7 @@ from svmserve.client.connection import Connection, JobFailed, ServerError, Unrea
 from svmserve.client.interrupts import postponed_once_sent
 from svmserve.client.payloads import ANY_FILE, labelled_body, opened, rows_to_score
 from svmserve.records import Job, JobProgress, Status
-from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, label_array
+from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, decoded_answers
 
 if TYPE_CHECKING:  # a model brings Numba with it
     from svmcore.model import Model
@@ -195,7 +195,7 @@ class Client:
         if reading or header is not None:
             query |= _reading_query(reading | {"header": header})
         parts = self._file_parts(output, rows, query) if is_file(rows) else self._parts(output, rows, query)
-        return _answers(list(parts), output)
+        return decoded_answers(list(parts))
 
     def score_batches(
         self,
@@ -210,7 +210,7 @@ class Client:
     ) -> Iterator[Answers]:
         """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
         query = {"model": model, "version": version, "scores": scores or None, "keep": list(keep) or None}
-        return (_answers([part], output) for part in self._file_parts(output, file, query | _reading_query(reading)))
+        return (decoded_answers([part]) for part in self._file_parts(output, file, query | _reading_query(reading)))
 
     def _file_parts(self, output: Output, file: Any, query: dict[str, Any]) -> Iterator[Any]:
         """The file goes as it is, since only the model can tell how it is to be read."""
@@ -312,25 +312,6 @@ def _checked(output: Output, answer: Any) -> Any:
     """Raises unless this is an answer of ours."""
     itemgetter("model", "version", "scores" if output == "decision_function" else "predictions")(answer)
     return answer
-
-
-def _answers(parts: list[Any], output: Output) -> Answers:
-    last, classes = parts[-1], next(filter(None, (part.get("classes") for part in parts)), None)
-
-    def joined(field: str) -> list[Any]:
-        return [row for part in parts for row in part[field]]
-
-    def numbers(field: str, width: int) -> NDArray[np.float64] | None:
-        blank = [None] * width if width else None
-        return np.array([blank if row is None else row for row in joined(field)], np.float64) if field in last else None
-
-    k = len(classes or ())
-    scores = numbers("scores", 0 if k <= 2 else len(last.get("pairs", range(k))))
-    notes = tuple(last.get("warnings", ()))
-    if output == "decision_function":
-        return Answers(last["model"], last["version"], None, scores, classes, notes)
-    labels, values = label_array(joined("predictions"), bool(classes)), numbers("probabilities", k)
-    return Answers(last["model"], last["version"], labels, values, classes, notes, scores, last.get("kept", {}))
 
 
 def _by_version(answer: Any) -> dict[int, Metrics]:

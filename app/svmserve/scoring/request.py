@@ -64,6 +64,7 @@ def answer(request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringL
     if rest:
         first.body = b"".join([first.body, *(part.body for part in rest)])
         first.rows += sum(part.rows for part in rest)
+        first.headers = rest[-1].headers
     return first
 
 

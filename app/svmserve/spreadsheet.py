@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from svmcore import resources, threads
 from svmserve import summary
+from svmserve.results import Answers
 
 _ROWS_AT_ONCE = 16_384
 _FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r]"  # noqa: RUF001 (the full-width signs start formulas too)
@@ -16,6 +17,12 @@ _NUMBER = r"^\s*[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?\s*$"
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 # A cell that either rule applies to holds one of these.
 _SUSPECT_BYTES = b'-=+@\xef",;\t\r\n '
+
+
+def answer_columns(answers: Answers) -> dict[str, Any]:
+    """The columns of a scored file, by name."""
+    columns = {"prediction": answers.predictions} | _by_class("score", answers.scores, answers)
+    return _beside(answers.kept, columns | _by_class("probability", answers.values, answers))
 
 
 def csv_header(names: list[str]) -> bytes:
@@ -36,6 +43,23 @@ def csv_rows(columns: list[Any]) -> bytes:
 
     threads.run(write, len(blocks), resources.cores())
     return b"".join(blocks)
+
+
+def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:
+    """The input's columns, under names that no other column has, and then the answers."""
+    columns: dict[str, Any] = {}
+    for name, cells in kept.items():
+        free = name
+        while free in answers or free in columns or (free != name and free in kept):
+            free = f"input_{free}"
+        columns[free] = cells
+    return columns | answers
+
+
+def _by_class(prefix: str, values: Any, answers: Answers) -> dict[str, Any]:
+    if values is None or values.ndim == 1:
+        return {} if values is None else {prefix: values}
+    return {f"{prefix}_{summary.label(label)}": values[:, j] for j, label in enumerate(answers.classes or ())}
 
 
 def _cells(column: Any) -> Any:

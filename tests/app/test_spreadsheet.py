@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from svmserve.cli.spreadsheet import csv_header, csv_rows
+from svmserve.spreadsheet import csv_header, csv_rows
 
 
 def csv_blocks(columns):

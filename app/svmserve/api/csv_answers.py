@@ -1,0 +1,43 @@
+"""Predictions as the CSV that `svmserve predict` writes, for a caller that sends `Accept: text/csv`."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from svmserve.registry import Loaded
+from svmserve.results import decoded_answers
+from svmserve.scoring import Answer, Body, RowsRequest, ScoringLimits
+
+CSV = b"text/csv"
+
+# By default nginx refuses an answer whose headers pass 4 KiB.
+_WARNING_BYTES = 2500
+
+
+class CsvRequest(RowsRequest):
+    """A request for JSON Lines, each line of which is rewritten as its rows of CSV."""
+
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+        from svmserve.spreadsheet import answer_columns, csv_header, csv_rows
+
+        for number, part in enumerate(super().parts(loaded, body, limits)):
+            answers = decoded_answers([msgspec.json.decode(part.body)])
+            columns = answer_columns(answers)
+            part.body = (b"" if number else csv_header(list(columns))) + csv_rows(list(columns.values()))
+            part.media_type = CSV + b"; charset=utf-8"
+            part.headers += (
+                (b"content-disposition", f'attachment; filename="{loaded.name}-{loaded.version}.csv"'.encode()),
+                (b"x-warnings", _as_header(answers.warnings)),
+            )
+            yield part
+
+
+def _as_header(warnings: Sequence[str]) -> bytes:
+    shown: list[str] = []
+    for text in warnings:
+        if len(json.dumps([*shown, text])) > _WARNING_BYTES:
+            shown.append(f"warnings left out: {len(warnings) - len(shown):,}. An answer in JSON has them all")
+            break
+        shown.append(text)
+    return json.dumps(shown).encode()
