@@ -83,6 +83,7 @@ class TrainSpec(ReadOptions):
         "auto",
         description="auto learns the columns' geometry, the kernel, gamma and C. Or linear, poly, rbf, sigmoid, "
         "laplacian, or an expression: 0.5*rbf(gamma=2) + linear().",
+        examples=["auto", "linear", "poly", "rbf", "sigmoid", "laplacian"],
     )
     loss: Literal["auto", "hinge", "squared_hinge"] = Field(
         "auto", description="What a margin violation costs in svc and svr; auto squares it where the kernel is learnt."

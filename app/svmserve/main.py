@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from svmserve.api import inspection, models, operations, scoring, training, v2
+from svmserve.api.documentation.page import serve_pages
 from svmserve.api.gateway import Gateway, answer_error
 from svmserve.api.query import refuse_unknown_parameters
 from svmserve.api.service import Service
@@ -22,7 +23,6 @@ def create_app(settings: Settings) -> Gateway:
         service,
         title="svmserve",
         version=version("svmserve"),
-        description="Train support vector machines from your own file, and serve them. The examples run as they stand.",
         lifespan=service.running,
         docs_url=None,
         redoc_url=None,
@@ -37,7 +37,7 @@ def create_app(settings: Settings) -> Gateway:
     api.include_scoring(v2.inference)
     api.include_router(operations.router)
     api.include_router(console.router, include_in_schema=False)
-    api.serve_docs()
+    serve_pages(api)
     return api
 
 

@@ -23,8 +23,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from svmserve.api.access import Access
 from svmserve.api.call import Call, current_call
 from svmserve.api.direct import AnswerResponse, Parser, ScoringRouter, respond
+from svmserve.api.documentation.document import DocumentedApi
 from svmserve.api.logs import Served, log_requests
-from svmserve.api.openapi import DocumentedApi
 from svmserve.api.problems import problem_response
 from svmserve.api.service import Service
 from svmserve.scoring import Effort, answer

@@ -14,7 +14,8 @@ from svmcore.spec import ColumnKey
 from svmserve.api import intake
 from svmserve.api.call import CallDep
 from svmserve.api.direct import SpooledResponse, load
-from svmserve.api.openapi import form_body, json_body, takes
+from svmserve.api.examples import NEW_LABELS, NEW_ROWS
+from svmserve.api.openapi import example, form_body, json_body, takes
 from svmserve.api.query import ModelQuery, Offset, VersionQuery
 from svmserve.api.scoring import FromModel, Row
 from svmserve.api.uploads import FORM, labelled_data
@@ -26,7 +27,12 @@ from svmserve.scoring.parameters import VERSION
 PAGE = 1000
 MAX_VERSIONS = 20
 
-_EXAMPLE = {"instances": [[5.1, 3.5, 1.4, 0.2], [6.7, 3.0, 5.2, 2.3]], "targets": ["setosa", "virginica"]}
+_EXAMPLE = {"instances": NEW_ROWS, "targets": NEW_LABELS}
+_FILE = "Rows with their true values, such as [flowers.csv](docs/assets/flowers.csv)."
+
+PageSize = Annotated[
+    int | None, Query(ge=0, description=f"The page's size (default: up to {PAGE:,}).", openapi_examples=example(3))
+]
 
 router = APIRouter(tags=["Inspection"])
 
@@ -60,15 +66,15 @@ def write_support_page(path: Path, loaded: Loaded, offset: int, count: int) -> N
         file.write(text.encode())
 
 
-@router.get("/support_vectors", response_model=SupportPage)
+@router.get("/support_vectors", response_model=SupportPage, responses={413: {"description": "The page is too large."}})
 async def support_vectors(
     call: CallDep,
     model: ModelQuery = None,
     version: VersionQuery = LIVE,
     offset: Offset = 0,
-    limit: Annotated[int | None, Query(ge=0, description=f"The page's size (default: up to {PAGE:,}).")] = None,
+    limit: PageSize = None,
 ) -> Response:
-    """A page of support vectors. All pages together are enough to rebuild /decision_function."""
+    """Show a page of support vectors. All pages together are enough to rebuild /decision_function."""
     loaded = await load(call, model, version)
     vectors, total = loaded.model.machine.vectors, loaded.model.report.support_vectors
     # Each vector is given twice. A sparse matrix's size counts only the values it stores.
@@ -85,14 +91,14 @@ async def support_vectors(
 
 @router.post(
     "/evaluate",
-    openapi_extra=takes({"application/json": json_body(LabelledRows, _EXAMPLE), FORM: form_body(LabelledRows)}),
+    openapi_extra=takes({"application/json": json_body(LabelledRows, _EXAMPLE), FORM: form_body(LabelledRows, _FILE)}),
 )
 async def evaluate(
     call: CallDep,
     model: ModelQuery = None,
     version: Annotated[list[str], Query(max_length=MAX_VERSIONS, description=f"{VERSION} It may repeat.")] = [LIVE],  # noqa: B006
 ) -> Evaluation:
-    """The metrics of a report's validation, for each version on the same labelled rows."""
+    """Compare versions on the same labelled rows. Each gets the metrics of a report's validation."""
     chosen = [await load(call, model, version[0])]
     chosen += [await load(call, chosen[0].name, other) for other in version[1:]]
     upload, limits, results = await labelled_data(call), call.service.settings.limits(), []

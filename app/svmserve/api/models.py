@@ -9,8 +9,9 @@ from starlette.concurrency import run_in_threadpool
 from svmcore.report import Report
 from svmserve.api import intake
 from svmserve.api.call import CallDep
+from svmserve.api.examples import TRAINED
 from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
-from svmserve.api.query import FORCE, PROMOTE, ModelPath, VersionPath, check_force
+from svmserve.api.query import FORCE, NAME, PROMOTE, ModelPath, VersionPath, check_force
 from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
 from svmserve.api.uploads import FORM, sent_file
@@ -24,8 +25,9 @@ from svmserve.scoring.parameters import VERSION
 OCTETS = "application/octet-stream"
 _BREAKING = "Set live even if that breaks its callers. The query or the body may say so."
 
-# The page's examples change the model that its /train example makes, and leave the shipped one alone.
-ChangedModel = Annotated[str, Path(openapi_examples=example("example"))]
+ChangedModel = Annotated[
+    str, Path(description=f"{NAME} The example needs the one from POST /train.", openapi_examples=example(TRAINED))
+]
 AliasPath = Annotated[str, Path(description="Setting live is promotion.", openapi_examples=example("live"))]
 
 router = APIRouter(prefix="/models", tags=["Models"])
@@ -83,7 +85,7 @@ def _detail(state: ModelState) -> ModelDetail:
 
 @router.get("")
 def list_models(service: ServiceDep) -> ModelList:
-    """Every model, with its versions and aliases."""
+    """List every model, with its versions and aliases."""
     models = []
     for name, state in service.registry.states().items():
         if isinstance(state, Damaged):
@@ -95,13 +97,13 @@ def list_models(service: ServiceDep) -> ModelList:
 
 @router.get("/{name}")
 def get_model(service: ServiceDep, name: ModelPath) -> ModelDetail:
-    """A model's versions, aliases and history."""
+    """Show a model's versions, aliases and history."""
     return _detail(service.registry.state(name))
 
 
 @router.get("/{name}/versions/{version}")
 def get_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> VersionDetail:
-    """A version's input schema, options and report, which has the data's hash and the library's version."""
+    """Read a version's report. With it come its columns, an example row, its options and its data's hash."""
     state = service.registry.state(name)
     found = state.resolve(version)
     aliases = [alias for alias, number in state.aliases.items() if number == found.version]
@@ -111,7 +113,7 @@ def get_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> V
 
 @router.get("/{name}/versions/{version}/file", response_class=Response, responses={200: {"content": {OCTETS: BINARY}}})
 def download_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> Response:
-    """The model file. It holds training rows."""
+    """Download a version's model file. It holds training rows."""
     found = service.registry.state(name).resolve(version)
     disposition = f'attachment; filename="{name}-{found.version}.safetensors"'
     return Response(service.registry.read_file(name, found), 200, {"Content-Disposition": disposition}, OCTETS)
@@ -121,7 +123,7 @@ def download_version(service: ServiceDep, name: ModelPath, version: VersionPath)
     "/{name}/versions",
     status_code=201,
     response_model_exclude_defaults=True,
-    openapi_extra=takes({OCTETS: BINARY, FORM: form_body(BaseModel)}),
+    openapi_extra=takes({OCTETS: BINARY, FORM: form_body(None, "A model file.")}),
 )
 async def upload_version(
     call: CallDep,
@@ -130,7 +132,11 @@ async def upload_version(
     promote: Annotated[bool, Query(description=PROMOTE)] = False,
     force: Annotated[bool, Query(description=FORCE)] = False,
 ) -> Uploaded:
-    """Add a svmserve model file as a new version. It is checked whole first."""
+    """Add a model file as a new version.
+
+    It needs a file from the download above, or from `Model.save`, which is checked whole first.
+    To learn from a file of data, use POST /train.
+    """
     check_name(name)
     check_force(promote, force)
 
@@ -153,7 +159,11 @@ async def upload_version(
 async def set_alias(
     call: CallDep, name: ChangedModel, alias: AliasPath, force: Annotated[bool, Query(description=_BREAKING)] = False
 ) -> ModelDetail:
-    """Point an alias at a version. Once this answers, every replica serves it."""
+    """Promote a version, or point another alias at it.
+
+    Callers get the version that the alias `live` points at. Once this answers, every replica serves it.
+    A version that would break the live one's callers is refused with 409, unless `force` is set.
+    """
     try:
         target = AliasTarget.model_validate(bodies.fields(await call.short_body()))
     except ValidationError:
@@ -166,7 +176,11 @@ async def set_alias(
 
 @router.post("/{name}/rollback")
 def roll_back(service: ServiceDep, name: ChangedModel) -> ModelDetail:
-    """Step one further back through the versions that were live; 409 at the end."""
+    """Go back to the version that was live before.
+
+    It needs an earlier live version, and is 409 without one: train a second version and promote it first.
+    Each call steps one further back.
+    """
     return _detail(service.registry.rollback(name))
 
 

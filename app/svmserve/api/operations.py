@@ -32,20 +32,20 @@ def check_ready(service: Service) -> None:
 
 @router.get("/health")
 async def health() -> Health:
-    """The process answers."""
+    """Whether the process answers."""
     return Health()
 
 
 @router.get("/ready")
 async def ready(service: ServiceDep) -> Readiness:
-    """200 once the live models are loaded and have scored a row; 503 until then."""
+    """Whether to send it traffic. It is 503 until the live models are loaded and have scored a row."""
     check_ready(service)
     return Readiness(damaged=len(service.damaged))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(service: ServiceDep) -> Response:
-    """Requests, latency and rows by model and version, and the job queue, in Prometheus's text format."""
+    """Metrics for Prometheus. They cover requests, latency and rows by model and version, and the job queue."""
     if service.counts.shared:
         await asyncio.sleep(2 * FLUSH_SECONDS)  # until the others have counted what they answered before this scrape
     text = await run_in_threadpool(service.counts.exposition, service.counts.snapshot(), service.jobs)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request
 
+from svmserve.api.examples import SHIPPED
 from svmserve.api.openapi import example
 from svmserve.errors import Invalid
 from svmserve.scoring.parameters import MODEL, VERSION, check_names
@@ -12,11 +13,12 @@ PROMOTE = (
     "Make the new version live, unless its fit did not converge, it is no better than its baseline, or it would "
     "break the live version's callers. Without it, only a model's first converged version goes live."
 )
+NAME = "The model's name."
 FORCE = "With promote: make it live whatever would hold it back."
 
-ModelQuery = Annotated[str | None, Query(description=MODEL, openapi_examples=example("iris"))]
+ModelQuery = Annotated[str | None, Query(description=MODEL, openapi_examples=example(SHIPPED))]
 VersionQuery = Annotated[str, Query(description=VERSION)]
-ModelPath = Annotated[str, Path(openapi_examples=example("iris"))]
+ModelPath = Annotated[str, Path(description=NAME, openapi_examples=example(SHIPPED))]
 VersionPath = Annotated[str, Path(description=VERSION, openapi_examples=example("latest"))]
 Offset = Annotated[int, Query(ge=0, description="How many to skip.")]
 

@@ -11,7 +11,8 @@ from svmcore.report import Label
 from svmserve.api.call import CallDep
 from svmserve.api.csv_answers import CSV, CsvRequest
 from svmserve.api.direct import ScoringRouter
-from svmserve.api.openapi import BINARY, in_query, json_body, takes
+from svmserve.api.examples import NEW_ROWS
+from svmserve.api.openapi import BINARY, csv_body, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
 from svmserve.scoring.parameters import DecisionFunction, Parameters, Predict, PredictProba
 from svmserve.scoring.rows import LINES
@@ -64,8 +65,8 @@ class Probabilities(Predictions):
 
 def _documented(parameters: type[Parameters]) -> dict[str, Any]:
     content = {
-        "application/json": json_body(Instances, {"instances": [[5.1, 3.5, 1.4, 0.2], [6.7, 3.0, 5.2, 2.3]]}),
-        "text/csv": {"schema": {"type": "string"}, "example": "5.1,3.5,1.4,0.2\n6.7,3.0,5.2,2.3\n"},
+        "application/json": json_body(Instances, {"instances": NEW_ROWS}),
+        "text/csv": csv_body(NEW_ROWS),
         "application/x-npy": BINARY,
         "application/octet-stream": BINARY,
     }
@@ -79,19 +80,23 @@ def _documented(parameters: type[Parameters]) -> dict[str, Any]:
 
 @router.scores("/predict", response_model=Predictions, openapi_extra=_documented(Predict))
 def predict(call: CallDep) -> RowsRequest:
-    """A label or a number for each row."""
+    """Predict a label or a number for each row.
+
+    A row is an object by column name, as in the example, or a list in the training columns' order. `null` is an empty
+    cell. To score a file, change the list beside **Request body** to `application/octet-stream`.
+    """
     return _request(Predict, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @router.scores("/decision_function", response_model=Scores, openapi_extra=_documented(DecisionFunction))
 def decision_function(call: CallDep) -> RowsRequest:
-    """The signed scores behind the predictions."""
+    """Give the signed scores behind the predictions."""
     return _request(DecisionFunction, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @router.scores("/predict_proba", response_model=Probabilities, openapi_extra=_documented(PredictProba))
 def predict_proba(call: CallDep) -> RowsRequest:
-    """Class probabilities, from a classifier trained with `probability`."""
+    """Give each class's probability. It needs a classifier that was trained with `probability`."""
     return _request(PredictProba, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
+from fastapi import Path as InPath
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 
@@ -13,6 +14,7 @@ from svmcore.report import Label
 from svmcore.spec import TrainSpec
 from svmserve.api import intake
 from svmserve.api.call import Call, CallDep
+from svmserve.api.examples import LABELLED_ROWS, TRAINED
 from svmserve.api.intake import Upload
 from svmserve.api.openapi import example, form_body, json_body, takes
 from svmserve.api.query import FORCE, PROMOTE, Offset, check_force
@@ -31,13 +33,17 @@ CHECK_SECONDS = 10
 CHECKED_IN_THREAD = MIB
 
 _MODEL = "The name to publish the new version under."
-_EXAMPLE = {
-    "instances": [[1, 1], [1, 2], [2, 1], [2, 2], [5, 5], [5, 6], [6, 5], [6, 6]],
-    "targets": ["low"] * 4 + ["high"] * 4,
-    "kernel": "linear",
-}
+_EXAMPLE = {"target": "species", "probability": True, "instances": LABELLED_ROWS}
+_FILE = (
+    "Your data: CSV, Excel, Parquet, JSON, ARFF, LIBSVM or NumPy. Name the column to learn in `target`, and leave the "
+    "rest empty. To try it, save [flowers.csv](docs/assets/flowers.csv), whose target is `species`."
+)
 
-Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.")]
+Wait = Annotated[
+    float,
+    Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end.", openapi_examples=example(60)),
+]
+JobId = Annotated[str, InPath(description="The id from the answer to POST /train. The page /docs fills it in.")]
 
 router = APIRouter(tags=["Training"])
 
@@ -62,12 +68,14 @@ class JobPage(BaseModel):
     status_code=202,
     response_description="The job is stored, and Location is where to follow it.",
     responses={200: {"model": Job, "description": "The job ended within `wait`: see its status."}},
-    openapi_extra=takes({"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training)}),
+    openapi_extra=takes(
+        {"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training, _FILE, intake.SUBMISSION)}
+    ),
 )
 async def train(
     call: CallDep,
     response: Response,
-    model: Annotated[str | None, Query(description=_MODEL, openapi_examples=example("example"))] = None,
+    model: Annotated[str | None, Query(description=_MODEL, openapi_examples=example(TRAINED))] = None,
     promote: Annotated[bool | None, Query(description=PROMOTE)] = None,
     force: Annotated[bool | None, Query(description=FORCE)] = None,
     wait: Wait = 0,
@@ -75,7 +83,11 @@ async def train(
         str | None, Header(max_length=255, description="Sending the same request again gives the same job.")
     ] = None,
 ) -> Job:
-    """Train a new version in the background, from JSON rows or from a file."""
+    """Upload data and train a new version.
+
+    To send a file, change the list beside **Request body** to `multipart/form-data`. Training runs in the background,
+    and the answer is its job. A model's first version goes live; a later one waits until you promote it.
+    """
     if model is not None:
         check_name(model)
     if not idempotency_key:
@@ -104,26 +116,26 @@ async def train(
 @router.get("/jobs")
 def list_jobs(
     service: ServiceDep,
-    model: str | None = None,
-    status: Status | None = None,
+    model: Annotated[str | None, Query(description="Only this model's jobs.")] = None,
+    status: Annotated[Status | None, Query(description="Only the jobs in this state.")] = None,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    limit: Annotated[int, Query(ge=1, le=500, description="The page's size.")] = 50,
 ) -> JobPage:
-    """The jobs that are waiting, running or recently ended."""
+    """List the jobs that are waiting, running or recently ended."""
     jobs = service.jobs.list(model, status, offset, limit + 1)
     return JobPage(jobs=jobs[:limit], next_offset=offset + limit if len(jobs) > limit else None)
 
 
 @router.get("/jobs/{id}")
-async def get_job(call: CallDep, id: str, wait: Wait = 0) -> Job:
-    """A job's status and progress, then its report or its error."""
+async def get_job(call: CallDep, id: JobId, wait: Wait = 0) -> Job:
+    """Follow a job. It shows its status and progress, and at the end its report or its error."""
     if wait:
         return await call.unless_gone(call.service.watcher.wait(id, wait))
     return await run_in_threadpool(call.service.jobs.get, id)
 
 
 @router.post("/jobs/{id}/cancel")
-def cancel_job(service: ServiceDep, id: str) -> Job:
+def cancel_job(service: ServiceDep, id: JobId) -> Job:
     """Stop a job. One that has ended stays as it ended."""
     return service.jobs.cancel(id)
 

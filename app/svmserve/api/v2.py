@@ -87,27 +87,32 @@ _INFER: dict[str, Any] = {
 
 @router.get("")
 async def server_metadata() -> ServerMetadata:
+    """The server's name, version and extensions."""
     return ServerMetadata(name="svmserve", version=installed_version("svmserve"), extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live")
 async def server_live() -> dict[str, bool]:
+    """Whether the process answers."""
     return {"live": True}
 
 
 @router.get("/health/ready")
 async def server_ready(service: ServiceDep) -> dict[str, bool]:
+    """Whether the live models are loaded."""
     check_ready(service)
     return {"ready": True}
 
 
 @router.get("/models/{name}")
 async def live_metadata(call: CallDep, name: ModelPath) -> ModelMetadata:
+    """The live version's input and output tensors."""
     return await version_metadata(call, name, LIVE)
 
 
 @router.get("/models/{name}/versions/{version}")
 async def version_metadata(call: CallDep, name: ModelPath, version: VersionPath) -> ModelMetadata:
+    """A version's input and output tensors."""
     model = (await load(call, name, version)).model
     state = await run_in_threadpool(call.service.cache.state, name)
     if model.encoder.numeric or model.encoder.sparse:
@@ -127,21 +132,25 @@ async def version_metadata(call: CallDep, name: ModelPath, version: VersionPath)
 
 @router.get("/models/{name}/ready")
 async def live_ready(call: CallDep, name: ModelPath) -> ModelReady:
+    """Whether the live version can answer."""
     return await version_ready(call, name, LIVE)
 
 
 @router.get("/models/{name}/versions/{version}/ready")
 async def version_ready(call: CallDep, name: ModelPath, version: VersionPath) -> ModelReady:
+    """Whether a version can answer."""
     return ModelReady(name=(await load(call, name, version)).name)
 
 
 @inference.scores("/models/{name}/infer", **_INFER)
 def live_infer(call: CallDep, name: ModelPath) -> InferRequest:
+    """Score tensors with the live version."""
     return _infer_request(call, name, LIVE)
 
 
 @inference.scores("/models/{name}/versions/{version}/infer", **_INFER)
 def version_infer(call: CallDep, name: ModelPath, version: VersionPath) -> InferRequest:
+    """Score tensors with a version."""
     return _infer_request(call, name, version)
 
 

@@ -93,8 +93,8 @@ def test_a_full_queue_is_a_429_and_a_202_warns_when_no_worker_is_alive(small):
 def test_a_proxy_may_keep_its_prefix_or_strip_it(small, prefix):
     assert small.http.post(f"{prefix}/predict", json=FLOWERS[:1].tolist()).json()["predictions"] == ["setosa"]
     assert small.http.get(f"{prefix}/openapi.json").json()["servers"] == [{"url": "/svm"}]
-    links = re.findall(r"""(?:href=|src=|url: )["']([^"']+)""", small.http.get(f"{prefix}/docs").text)
-    assert len(links) == 4
+    links = re.findall(r'(?:href|src)="([^"]+)', small.http.get(f"{prefix}/docs").text)
+    assert len(links) == 7
     for link in links:
         assert link.startswith("/svm/")
         assert small.http.get(prefix + link.removeprefix("/svm")).status_code == 200

@@ -32,9 +32,9 @@ def shipped(tmp_path_factory):
 def run_example(http, path, method, operation, media_type=None, **parameters):
     """Send what the page fills in."""
     values = {
-        parameter["name"]: next(iter(parameter["examples"].values()))["value"]
+        parameter["name"]: parameter["example"]
         for parameter in operation.get("parameters", ())
-        if "examples" in parameter
+        if "example" in parameter
     } | parameters
     query = {name: value for name, value in values.items() if f"{{{name}}}" not in path}
     sent = {}
