@@ -21,13 +21,13 @@ def locked(tmp_path_factory):
         yield running
 
 
-def from_peer(address, folder, path="/models", headers=None, **settings):
+def from_peer(address, folder, path="/models", headers=None, method="GET", **settings):
     """A socket on loopback cannot have another machine's address, so this calls the application itself."""
 
     async def call():
         transport = httpx.ASGITransport(create_app(Settings(models=str(folder), **settings)), client=(address, 5000))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            return await client.get(path, headers=headers)
+            return await client.request(method, path, headers=headers)
 
     return asyncio.run(call())
 
@@ -53,6 +53,24 @@ def test_with_no_key_only_an_origin_that_is_named_is_served(tmp_path):
     for origins in ("", "*", "https://other.example.com"):
         refusal(from_peer("127.0.0.1", tmp_path, headers=page, cors_origins=origins), 403)
     refusal(from_peer("10.0.0.7", tmp_path, headers=page, cors_origins=page["Origin"]), 403)
+
+
+@pytest.mark.parametrize(
+    ("headers", "settings", "status"),
+    [
+        ({"Origin": "https://app.example.com"}, {"cors_origins": "https://app.example.com"}, 403),
+        ({"Origin": "https://app.example.com"}, {"cors_origins": "https://app.example.com", "auth": "off"}, 404),
+        ({"Origin": "https://app.example.com"}, {"cors_origins": "*", "auth": "off"}, 403),
+        ({"Origin": "null", "X-Forwarded-Host": ""}, {"auth": "off"}, 403),
+        ({"Origin": "http://localhost", "Sec-Fetch-Site": "same-site"}, {"auth": "off"}, 403),
+        ({"Origin": "http://ml.example.com", "X-Forwarded-Host": "ml.example.com"}, {"auth": "off"}, 404),
+        ({"Origin": "https://ml.example.com", "Sec-Fetch-Site": "same-origin"}, {"auth": "off"}, 404),
+        ({}, {"auth": "off"}, 404),
+    ],
+    ids=str,
+)
+def test_with_no_key_another_sites_page_changes_nothing(tmp_path, headers, settings, status):
+    assert from_peer("127.0.0.1", tmp_path, "/models/absent", headers, "DELETE", **settings).status_code == status
 
 
 def test_the_api_key_alone_ends_the_trust_in_loopback(tmp_path):
@@ -111,6 +129,20 @@ def test_a_browser_password_opens_only_the_console(locked):
         refusal(browser.get("/", headers={"Authorization": "Basic !"}), 401)
         for method, path in [("GET", "/support_vectors"), ("DELETE", "/models/one"), ("POST", "/predict")]:
             refusal(browser.request(method, path, auth=("me", ADMIN_KEY)), 401)
+
+
+def test_a_password_opens_the_api_only_to_the_consoles_own_script(locked):
+    def ask(password, **headers):
+        auth = password and ("me", password)
+        return browser.get("/models", auth=auth, headers={"X-Svmserve-Console": "1"} | headers)
+
+    with locked.client() as browser:
+        assert ask(ADMIN_KEY).status_code == ask(ADMIN_KEY, Origin=locked.url).status_code == 200
+        refusal(ask(API_KEY), 401)
+        refusal(ask(ADMIN_KEY, Origin="http://127.0.0.1:1"), 401)
+        refusal(ask(ADMIN_KEY, **{"Sec-Fetch-Site": "same-site"}), 401)
+        assert ask(None).headers["www-authenticate"].startswith("Basic")
+        assert ask("changed").headers["www-authenticate"] == "Bearer"
 
 
 def test_the_log_has_request_ids_and_neither_keys_nor_rows(locked):
