@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from svmcore.report import Label, Report
-from svmserve.records import Event, Version
+from svmserve.records import Canary, Event, Version
 
 
 class ModelInfo(BaseModel):
@@ -17,6 +17,7 @@ class ModelInfo(BaseModel):
     name: str
     versions: list[Version] = []
     aliases: dict[str, int] = {}
+    canary: Canary | None = None
     history: list[Event] = []
     error: str | None = None
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from random import randbytes
 from tempfile import NamedTemporaryFile
 from typing import IO, Annotated, Any, Literal, TypeVar
 
@@ -15,11 +16,15 @@ from starlette.types import Receive, Scope
 
 from svmserve.api.service import Service
 from svmserve.errors import Busy, TooLarge, Unsupported
+from svmserve.records import ROUTING_KEY
+from svmserve.registry import ModelState, routed
 from svmserve.scoring.effort import MODERATE_BYTES, QUICK_BYTES, Body, Effort, size_of, whole
 from svmserve.settings import MIB
 from svmserve.storage import disk_errors
 
 TEMPORARY = "the server's temporary folder"
+# Where a request's scope holds the key that was drawn for it. A second draw would skew the canary's share.
+DRAWN_KEY = "svmserve.routing_key"
 
 T = TypeVar("T")
 Limit = Literal["BODY", "UPLOAD"]
@@ -40,6 +45,15 @@ class Call(msgspec.Struct):
     held: int = 0
     """The bytes of the body that are in memory. They count against the server's limit until `release`."""
     files: tuple[IO[bytes], ...] = ()
+    with_canary: ModelState | None = None
+    """The model's state, if this call asked it for `live` while it had a canary."""
+
+    def route(self, state: ModelState) -> str:
+        """The `Router` for this call."""
+        self.with_canary = state
+        return routed(
+            state, self.headers.get(ROUTING_KEY, b"").strip() or self.scope.setdefault(DRAWN_KEY, randbytes(8))
+        )
 
     @property
     def media_type(self) -> bytes:

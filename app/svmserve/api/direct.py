@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 from starlette.responses import StreamingResponse
 
 from svmserve.api.call import Call
-from svmserve.registry import Loaded
-from svmserve.scoring import Answer, Effort, ScoringRequest, answer, answer_to_file
+from svmserve.registry import Loaded, Router
+from svmserve.scoring import Answer, Body, Effort, ScoringRequest, answer, answer_to_file
 from svmserve.settings import MIB
 
 Parser = Callable[..., ScoringRequest]
@@ -43,35 +43,44 @@ class ScoringRouter(APIRouter):
 
 async def respond(call: Call, request: ScoringRequest) -> Response:
     body = await call.body("UPLOAD" if request.batched else "BODY")
-    loaded = await load(call, request.model, request.version)
+    loaded = await load(call, request.model, request.version, call.route)
     work = request, loaded, body, call.service.scoring_limits
     effort = request.effort(loaded.model, body)
-    if effort is Effort.QUICK:
-        return AnswerResponse(call, answer(*work))
-    if effort is Effort.MODERATE:
-        return AnswerResponse(call, await call.run(effort, body, answer, *work))
-    file = call.temporary_file()
-    spooled = await call.run(effort, body, answer_to_file, Path(file.name), *work)
-    call.rows = spooled.rows
-    return SpooledResponse(file, spooled.media_type, *spooled.headers)
+    response: Response
+    if effort is Effort.HEAVY:
+        file = call.temporary_file()
+        made = await call.run(effort, body, answer_to_file, Path(file.name), *work)
+        response = SpooledResponse(file, made.media_type, *made.headers)
+    else:
+        made = answer(*work) if effort is Effort.QUICK else await call.run(effort, body, answer, *work)
+        response = AnswerResponse(made)
+    answered(call, request, loaded, body, made)
+    return response
 
 
-async def load(call: Call, name: str | None, version: str) -> Loaded:
+def answered(call: Call, request: ScoringRequest, loaded: Loaded, body: Body, made: Answer) -> None:
+    """What follows every answer, whichever path gave it. It runs on the event loop, so it only takes notes."""
+    call.rows = made.rows
+    if call.with_canary is not None:
+        call.service.comparisons.offer(call.with_canary, request, body)
+
+
+async def load(call: Call, name: str | None, version: str, router: Router | None = None) -> Loaded:
     """The model that answers this call, noted for the log and the metrics."""
     cache = call.service.cache
-    loaded = cache.peek(name, version) or await asyncio.to_thread(cache.get, name, version)
+    loaded = cache.peek(name, version, router) or await asyncio.to_thread(cache.get, name, version, router)
     call.model, call.version = loaded.name, loaded.version
     return loaded
 
 
 class AnswerResponse(Response):
-    """A 200, made without the general machinery of its base class. It notes the rows for the log and the metrics."""
+    """A 200, made without the general machinery of its base class."""
 
     status_code = 200
     background = None
 
-    def __init__(self, call: Call, answer: Answer) -> None:
-        call.rows, self.body = answer.rows, answer.body
+    def __init__(self, answer: Answer) -> None:
+        self.body = answer.body
         length = b"%d" % len(answer.body)
         self.raw_headers = [(b"content-type", answer.media_type), (b"content-length", length), *answer.headers]
 

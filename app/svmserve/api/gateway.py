@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from svmserve.api.access import Access
 from svmserve.api.call import Call, current_call
-from svmserve.api.direct import AnswerResponse, Parser, ScoringRouter, respond
+from svmserve.api.direct import AnswerResponse, Parser, ScoringRouter, answered, respond
 from svmserve.api.documentation.document import DocumentedApi
 from svmserve.api.logs import Served, log_requests
 from svmserve.api.problems import problem_response
@@ -95,12 +95,14 @@ class Gateway(DocumentedApi):
             self._access.check(call)
             request = parser(call, *arguments)
             call.check_headers("UPLOAD" if request.batched else "BODY")
-            if (loaded := service.cache.peek(request.model, request.version)) is None:
+            if (loaded := service.cache.peek(request.model, request.version, call.route)) is None:
                 return None
             call.model, call.version = loaded.name, loaded.version
             if request.effort(loaded.model, body) is not Effort.QUICK:
                 return None
-            response: Response = AnswerResponse(call, answer(request, loaded, body, service.scoring_limits))
+            made = answer(request, loaded, body, service.scoring_limits)
+            answered(call, request, loaded, body, made)
+            response: Response = AnswerResponse(made)
         except Exception as error:
             response = problem_response(error, call.path, call.id)
         response.raw_headers.append((b"x-request-id", call.id.encode()))

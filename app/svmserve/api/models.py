@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from svmcore.report import Report
@@ -16,7 +16,7 @@ from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
 from svmserve.api.uploads import FORM, sent_file
 from svmserve.errors import Damaged, Invalid
-from svmserve.records import Event, Version
+from svmserve.records import Canary, Event, Version
 from svmserve.registry import ModelState, check_name
 from svmserve.scoring import bodies
 from svmserve.scoring.effort import MODERATE_BYTES, size_of
@@ -24,6 +24,8 @@ from svmserve.scoring.parameters import VERSION
 
 OCTETS = "application/octet-stream"
 _BREAKING = "Set live even if that breaks its callers. The query or the body may say so."
+_RISKY = "Try it even if it would break the live version's callers. The query or the body may say so."
+_SHARE = "The share of the requests for live that it answers. 0 makes it a shadow: compared, and never answering."
 
 ChangedModel = Annotated[
     str, Path(description=f"{NAME} The example needs the one from POST /train.", openapi_examples=example(TRAINED))
@@ -37,6 +39,7 @@ class ModelSummary(BaseModel):
     name: str
     versions: list[Version] = []
     aliases: dict[str, int] = {}
+    canary: Canary | None = None
     error: str | None = Field(default=None, description="Why this model cannot be read.")
 
 
@@ -48,6 +51,7 @@ class ModelDetail(BaseModel):
     name: str
     versions: list[Version]
     aliases: dict[str, int]
+    canary: Canary | None
     history: list[Event] = Field(description="Every change, oldest first.")
 
 
@@ -78,9 +82,21 @@ class AliasTarget(BaseModel):
     force: StrictBool = Field(False, description=_BREAKING)
 
 
-def _detail(state: ModelState) -> ModelDetail:
+class CanaryTarget(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: StrictInt | str = Field(description=VERSION)
+    share: StrictFloat = Field(description=_SHARE, json_schema_extra={"minimum": 0, "maximum": 1})
+    force: StrictBool = Field(False, description=_RISKY)
+
+
+def _summary(state: ModelState) -> ModelSummary:
     versions = list(state.versions.values())
-    return ModelDetail(name=state.name, versions=versions, aliases=state.aliases, history=state.history)
+    return ModelSummary(name=state.name, versions=versions, aliases=state.aliases, canary=state.canary)
+
+
+def _detail(state: ModelState) -> ModelDetail:
+    return ModelDetail(**dict(_summary(state)), history=state.history)
 
 
 @router.get("")
@@ -91,7 +107,7 @@ def list_models(service: ServiceDep) -> ModelList:
         if isinstance(state, Damaged):
             models.append(ModelSummary(name=name, error=str(state)))
         else:
-            models.append(ModelSummary(name=name, versions=list(state.versions.values()), aliases=state.aliases))
+            models.append(_summary(state))
     return ModelList(models=models)
 
 
@@ -174,14 +190,36 @@ async def set_alias(
     return _detail(await run_in_threadpool(change, name, alias, target.version, force=force or target.force))
 
 
+@router.put("/{name}/canary", openapi_extra=takes({"application/json": json_body(CanaryTarget)}))
+async def set_canary(
+    call: CallDep, name: ChangedModel, force: Annotated[bool, Query(description=_RISKY)] = False
+) -> ModelDetail:
+    """Try a version on a share of the requests for live. A caller's X-Routing-Key header keeps it on one side."""
+    try:
+        target = CanaryTarget.model_validate(bodies.fields(await call.short_body()))
+    except ValidationError:
+        raise Invalid(
+            'the body holds only a version, a share from 0 to 1, and perhaps force: send {"version": 3, "share": 0.1}'
+        ) from None
+    change = call.service.registry.set_canary
+    return _detail(await run_in_threadpool(change, name, target.version, target.share, force=force or target.force))
+
+
 @router.post("/{name}/rollback")
 def roll_back(service: ServiceDep, name: ChangedModel) -> ModelDetail:
     """Go back to the version that was live before.
 
-    It needs an earlier live version, and is 409 without one: train a second version and promote it first.
+    While a canary answers requests, this ends it instead, and the live version stays. Otherwise it
+    needs an earlier live version, and is 409 without one: train a second version and promote it first.
     Each call steps one further back.
     """
     return _detail(service.registry.rollback(name))
+
+
+@router.delete("/{name}/canary")
+def end_canary(service: ServiceDep, name: ChangedModel) -> ModelDetail:
+    """Give all the requests back to the live version. The canary's version stays."""
+    return _detail(service.registry.end_canary(name))
 
 
 @router.delete("/{name}/aliases/{alias}")
@@ -192,7 +230,7 @@ def delete_alias(service: ServiceDep, name: ChangedModel, alias: AliasPath) -> M
 
 @router.delete("/{name}/versions/{version}", status_code=204)
 def delete_version(service: ServiceDep, name: ChangedModel, version: VersionPath) -> None:
-    """Delete a version that no alias points at. Its number is never used again."""
+    """Delete a version that is no canary and has no alias. Its number is never used again."""
     service.registry.delete_version(name, version)
 
 

@@ -7,6 +7,7 @@ Every other request goes uvicorn's own way, into the same gateway.
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 
+from svmserve.api.call import DRAWN_KEY
 from svmserve.api.connections import GuardedProtocol
 from svmserve.scoring.effort import QUICK_BYTES
 
@@ -56,6 +57,8 @@ class EagerProtocol(GuardedProtocol):
         path, _, query = self.url.partition(b"?")
         scope = {"method": "POST", "path": path.decode("latin-1"), "query_string": query, "client": self.client}
         if b"%" in path or b"#" in self.url or (response := self.app.answer_now(scope, self._fields, body)) is None:
+            if DRAWN_KEY in scope:
+                self.scope[DRAWN_KEY] = scope[DRAWN_KEY]  # type: ignore[literal-required]
             return False
         self._held = None
         lines = [b"%b: %b\r\n" % header for header in self.server_state.default_headers + response.raw_headers]

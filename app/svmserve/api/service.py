@@ -18,6 +18,7 @@ from fastapi import Depends, Request
 
 from svmcore import resources
 from svmserve.api import memory
+from svmserve.api.comparisons import Comparisons
 from svmserve.api.metrics import RequestCounts
 from svmserve.api.subprocesses import Subprocesses
 from svmserve.api.waiting import JobWatcher
@@ -59,6 +60,7 @@ class Service:
         unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
         limits = settings.limits()
         self.scoring_limits = ScoringLimits(replace(limits, bytes=unpacked), limits, settings.max_outputs)
+        self.comparisons = Comparisons(settings, self.scoring_limits, lambda *_: None)
         self.watcher = JobWatcher(self.jobs, lambda: self.stopping)
         self.counts = RequestCounts()
         # A request with a small body never waits its turn behind one with a large body.
@@ -89,6 +91,7 @@ class Service:
                 task.cancel()
             for lane in (self.small, self.large):
                 lane.subprocesses.end_idle(0)
+            self.comparisons.close()
             self.cache.close()
             self.jobs.close()
 
@@ -106,8 +109,8 @@ class Service:
     async def _end_idle_subprocesses(self) -> None:
         while True:
             await asyncio.sleep(60)
-            for lane in (self.small, self.large):
-                await asyncio.to_thread(lane.subprocesses.end_idle)
+            for pool in (self.small.subprocesses, self.large.subprocesses, self.comparisons.subprocesses):
+                await asyncio.to_thread(pool.end_idle)
 
     async def _warm(self) -> None:
         while self.not_ready:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "Train": ("training", ["train"]),
     "Use": ("scoring", ["predict", "evaluate", "report"]),
     "Versions": ("versions", ["models", "promote", "rollback", "unalias", "delete"]),
+    "Rollout": ("canary", ["canary"]),
     "Model files": ("files", ["upload", "download", "import", "export"]),
 }
 

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from random import randbytes
 from tempfile import mkdtemp
 from typing import Any
 
@@ -12,7 +14,8 @@ from svmcore.model import Model, Output
 from svmcore.preprocessing import Findings
 from svmcore.report import Metrics
 from svmserve.errors import Damaged, ServiceError
-from svmserve.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name
+from svmserve.records import routing_key_bytes
+from svmserve.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name, routed
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained
 from svmserve.settings import Settings
 
@@ -47,9 +50,11 @@ class Offline:
         *,
         scores: bool = False,
         keep: Sequence[str] = (),
+        routing_key: str | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
-        loaded, findings = self._cache.get(model, version), Findings()
+        key = randbytes(8) if routing_key is None else routing_key_bytes(routing_key)
+        loaded, findings = self._cache.get(model, version, partial(routed, key=key)), Findings()
         encoder = loaded.model.encoder
         for batch in encoder.read(file, ReadOptions.parse(reading), limits=self._settings.limits()):
             kept = {batch.names[j]: _picked(batch, j) for j in map(batch.find, keep)}
@@ -92,6 +97,12 @@ class Offline:
     def promote(self, model: str, version: str, alias: str, *, force: bool) -> ModelInfo:
         return _info(self._registry.set_alias(model, alias, version, force=force))
 
+    def canary(self, model: str, version: str, share: float, *, force: bool) -> ModelInfo:
+        return _info(self._registry.set_canary(model, version, share, force=force))
+
+    def end_canary(self, model: str) -> ModelInfo:
+        return _info(self._registry.end_canary(model))
+
     def rollback(self, model: str) -> ModelInfo:
         return _info(self._registry.rollback(model))
 
@@ -126,4 +137,6 @@ def _picked(batch: Table, position: int) -> Any:
 
 def _info(state: ModelState) -> ModelInfo:
     versions = list(state.versions.values())
-    return ModelInfo(name=state.name, versions=versions, aliases=state.aliases, history=state.history)
+    return ModelInfo(
+        name=state.name, versions=versions, aliases=state.aliases, canary=state.canary, history=state.history
+    )

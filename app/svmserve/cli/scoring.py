@@ -28,6 +28,7 @@ def predict(
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy an input column. It may repeat.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write to this file.")] = None,
+    routing_key: Annotated[str | None, Option(metavar="KEY", help="Stay on one side of the model's canary.")] = None,
     url: Url = None,
     **flags: Any,
 ) -> None:
@@ -41,7 +42,9 @@ def predict(
     kind: Any = "predict_proba" if probabilities else "predict"
     # The answers wait on the disk, so that a bad row anywhere leaves nothing half written.
     with place(url) as where, SpooledTemporaryFile(_HELD_BYTES) as spool:
-        for answers in where.score_batches(model, file, version, kind, scores=scores, keep=keep or (), **given(flags)):
+        for answers in where.score_batches(
+            model, file, version, kind, scores=scores, keep=keep or (), routing_key=routing_key, **given(flags)
+        ):
             columns = answer_columns(answers)
             spool.write(b"" if spool.tell() else csv_header(list(columns)))
             spool.write(csv_rows(list(columns.values())))

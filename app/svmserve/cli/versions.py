@@ -11,6 +11,7 @@ from svmserve.cli.terminal import print_table, warn
 from svmserve.errors import Invalid
 
 if TYPE_CHECKING:
+    from svmserve.records import Event
     from svmserve.results import ModelInfo, NewVersion
 
 Alias = Annotated[str, Option("--alias", metavar="ALIAS", help="The alias, such as live or staging.")]
@@ -34,7 +35,7 @@ def models(
         [
             info.name,
             str(version.version),
-            ", ".join(alias for alias, number in info.aliases.items() if number == version.version) or "-",
+            ", ".join(_roles(info, version.version)) or "-",
             version.type,
             "yes" if version.converged else "no",
             f"{version.created:%Y-%m-%d %H:%M:%S}",
@@ -47,7 +48,7 @@ def models(
     if model is not None:
         print()
         events = (
-            [f"{event.time:%Y-%m-%d %H:%M:%S}", event.action, str(event.version or "-"), event.alias or "-"]
+            [f"{event.time:%Y-%m-%d %H:%M:%S}", _change(event), str(event.version or "-"), event.alias or "-"]
             for event in found[0].history
         )
         print_table(events, ["Time (UTC)", "Change", "Version", "Alias"])
@@ -60,9 +61,12 @@ def promote(model: Name, version: Version, alias: Alias = "live", force: Force =
 
 
 def rollback(model: Name, url: Url = None) -> None:
-    """Go back to the version that was live before."""
+    """End a canary that answers, or else go back to the version that was live before."""
     with place(url) as where:
-        _print_alias(where.rollback(model), "live")
+        canary, info = where.model(model).canary, where.rollback(model)
+    if canary:
+        print(f"{model} version {canary.version} is no longer the canary")
+    _print_alias(info, "live")
 
 
 def unalias(model: Name, alias: Alias, url: Url = None) -> None:
@@ -79,7 +83,7 @@ def delete(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
     url: Url = None,
 ) -> None:
-    """Delete a version that no alias points at, or a whole model."""
+    """Delete a version that is no canary and has no alias, or a whole model."""
     if everything == (version is not None):
         raise BadParameter("say what to delete: either --version VERSION or --all")
     with place(url) as where:
@@ -112,6 +116,32 @@ def conclude(new: "NewVersion", promote: bool) -> None:
     warn(new.warnings)
     if promote and not new.live:
         raise Exit(1)
+
+
+def serving(info: "ModelInfo") -> str:
+    """Who answers the requests for live."""
+    live, canary = info.aliases.get("live"), info.canary
+    if canary is None:
+        return f"{info.name} has no canary" + (f": version {live} answers every request for live" if live else "")
+    if canary.share == 0:
+        return f"{info.name} version {canary.version} is a shadow: version {live} answers every request for live"
+    share = _percent(canary.share)
+    return f"{info.name} version {canary.version} answers {share} of the requests for live, version {live} the rest"
+
+
+def _roles(info: "ModelInfo", version: int) -> list[str]:
+    roles = [alias for alias, number in info.aliases.items() if number == version]
+    if info.canary and info.canary.version == version:
+        roles.append(f"canary ({_percent(info.canary.share)})")
+    return roles
+
+
+def _change(event: "Event") -> str:
+    return event.action if event.share is None else f"{event.action} ({_percent(event.share)})"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def _print_alias(info: "ModelInfo", alias: str) -> None:

@@ -19,7 +19,7 @@ from svmcore.spec import Output, Shape, TrainSpec
 from svmserve.client.connection import Connection, JobFailed, ServerError, Unreachable
 from svmserve.client.interrupts import postponed_once_sent
 from svmserve.client.payloads import ANY_FILE, labelled_body, opened, rows_to_score
-from svmserve.records import Job, JobProgress, Status
+from svmserve.records import ROUTING_KEY, Job, JobProgress, Status, check_share, routing_key_bytes
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, decoded_answers
 
 if TYPE_CHECKING:  # a model brings Numba with it
@@ -37,7 +37,8 @@ class Client:
     """`key` is the admin key, or for scoring alone the API key. `timeout` is the seconds to wait for one answer.
 
     Data is anything that `svmcore.train` reads: a file, an array, a sparse matrix, a frame or a list of JSON rows.
-    `reading` stands for the fields of `ReadOptions`, such as `decimal=","`.
+    `reading` stands for the fields of `ReadOptions`, such as `decimal=","`. Whatever scores also takes a
+    `routing_key`, such as a customer's number, which keeps that caller on one side of a canary.
     """
 
     def __init__(
@@ -188,13 +189,15 @@ class Client:
         output: Output = "predict",
         shape: Shape = "ovr",
         header: bool | None = None,
+        *,
+        routing_key: str | int | None = None,
         **reading: Any,
     ) -> Answers:
         """The answers with the version that gave them, its classes and its warnings."""
         query = {"model": model, "version": version, "shape": shape if output == "decision_function" else None}
         if reading or header is not None:
             query |= _reading_query(reading | {"header": header})
-        parts = self._file_parts(output, rows, query) if is_file(rows) else self._parts(output, rows, query)
+        parts = (self._file_parts if is_file(rows) else self._parts)(output, rows, query, _routing(routing_key))
         return decoded_answers(list(parts))
 
     def score_batches(
@@ -206,19 +209,24 @@ class Client:
         *,
         scores: bool = False,
         keep: Sequence[str] = (),
+        routing_key: str | int | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
         """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
         query = {"model": model, "version": version, "scores": scores or None, "keep": list(keep) or None}
-        return (decoded_answers([part]) for part in self._file_parts(output, file, query | _reading_query(reading)))
+        return (
+            decoded_answers([part])
+            for part in self._file_parts(output, file, query | _reading_query(reading), _routing(routing_key))
+        )
 
-    def _file_parts(self, output: Output, file: Any, query: dict[str, Any]) -> Iterator[Any]:
+    def _file_parts(self, output: Output, file: Any, query: dict[str, Any], headers: dict[Any, Any]) -> Iterator[Any]:
         """The file goes as it is, since only the model can tell how it is to be read."""
         with opened(file) as content:
-            request = {"content": content, "headers": {"Content-Type": ANY_FILE, "Accept": "application/x-ndjson"}}
+            headers = headers | {"Content-Type": ANY_FILE, "Accept": "application/x-ndjson"}
+            request = {"content": content, "headers": headers}
             yield from self._server.json_lines(partial(_checked, output), "POST", output, query=query, **request)
 
-    def _parts(self, output: Output, source: Any, query: dict[str, Any]) -> Iterator[Any]:
+    def _parts(self, output: Output, source: Any, query: dict[str, Any], headers: dict[Any, Any]) -> Iterator[Any]:
         """The server's answers to runs of rows that are in memory. All come from the version that gave the first."""
         rows, notes = rows_to_score(source), []
         start, size = 0, rows.count
@@ -228,7 +236,7 @@ class Client:
             end = min(rows.count, start + size)
             # The server counts rows from the start of what it was sent.
             where = f"in the part that starts at row {start:,}: " if start else ""
-            request = {"content": rows.body(slice(start, end)), "headers": {"Content-Type": rows.media_type}}
+            request = {"content": rows.body(slice(start, end)), "headers": headers | {"Content-Type": rows.media_type}}
             try:
                 answer = self._server.json(partial(_checked, output), "POST", output, query=query, **request)
             except ServerError as error:
@@ -270,6 +278,14 @@ class Client:
         request = {"query": {"force": force or None}, "json": {"version": version}}
         return self._server.json(ModelInfo.model_validate, "PUT", "models", model, "aliases", alias, **request)
 
+    def canary(self, model: str, version: str | int, share: float, *, force: bool = False) -> ModelInfo:
+        """Let a version answer `share` of the requests for live. With 0 it is a shadow: compared, never answering."""
+        request = {"query": {"force": force or None}, "json": {"version": version, "share": check_share(share)}}
+        return self._server.json(ModelInfo.model_validate, "PUT", "models", model, "canary", **request)
+
+    def end_canary(self, model: str) -> ModelInfo:
+        return self._server.json(ModelInfo.model_validate, "DELETE", "models", model, "canary")
+
     def rollback(self, model: str) -> ModelInfo:
         return self._server.json(ModelInfo.model_validate, "POST", "models", model, "rollback")
 
@@ -298,6 +314,10 @@ class Client:
 
 def _promotion(promote: bool, force: bool) -> dict[str, Any]:
     return {"promote": promote, "force": force or None}
+
+
+def _routing(key: str | int | None) -> dict[bytes, bytes]:
+    return {} if key is None else {ROUTING_KEY: routing_key_bytes(key)}
 
 
 def _stated(reading: dict[str, Any]) -> dict[str, Any]:

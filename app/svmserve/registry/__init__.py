@@ -2,6 +2,7 @@
 
 from svmserve.records import LATEST, LIVE, Event, Version
 from svmserve.registry.cache import Loaded, ModelCache
+from svmserve.registry.canary import Router, routed
 from svmserve.registry.state import ModelState, check_name
 from svmserve.registry.versions import Published, Registry
 
@@ -14,6 +15,8 @@ __all__ = [
     "ModelState",
     "Published",
     "Registry",
+    "Router",
     "Version",
     "check_name",
+    "routed",
 ]

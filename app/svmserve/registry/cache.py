@@ -15,6 +15,7 @@ from svmcore.errors import InputError
 from svmserve.errors import Damaged, Invalid, NotFound, ServiceError, Unavailable
 from svmserve.records import LIVE, Version
 from svmserve.registry.cached_read import CachedRead
+from svmserve.registry.canary import Router
 from svmserve.registry.state import ModelState
 from svmserve.registry.versions import Registry
 
@@ -45,7 +46,10 @@ class _Slot:
 
 
 class ModelCache:
-    """A `name` of None means the default model: SVMSERVE_DEFAULT_MODEL, or else the only one."""
+    """A `name` of None means the default model: SVMSERVE_DEFAULT_MODEL, or else the only one.
+
+    A caller that scores gives a `router`, which is asked only for `live`, and only if the model has a canary.
+    """
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -59,7 +63,7 @@ class ModelCache:
         self._loading: dict[str, threading.Lock] = {}
         self._lock = threading.Lock()
 
-    def peek(self, name: str | None = None, version: str = LIVE) -> Loaded | None:
+    def peek(self, name: str | None = None, version: str = LIVE, router: Router | None = None) -> Loaded | None:
         """The model if it can be had without waiting, else None: then call `get` in a thread."""
         if name is None and (name := self._default) is None:
             names = self._names.peek()
@@ -67,20 +71,26 @@ class ModelCache:
                 return None
             name = names[0]
         cached = self._states.get(name)
-        if cached is None or (state := cached.peek()) is None or (found := state.lookup.get(version)) is None:
+        if cached is None or (state := cached.peek()) is None:
             return None
-        if (slot := self._slots.get((name, found.file))) is None:
+        if state.canary is not None and router and version == LIVE:
+            version = router(state)
+        if (found := state.lookup.get(version)) is None or (slot := self._slots.get((name, found.file))) is None:
             return None
         slot.used = monotonic()
         return slot.loaded
 
-    def get(self, name: str | None = None, version: str | int = LIVE) -> Loaded:
+    def get(self, name: str | None = None, version: str | int = LIVE, router: Router | None = None) -> Loaded:
         """The model, read from the store if need be."""
         name = self._default_name() if name is None else name
         state = self.state(name)
+        if state.canary is not None and router and version == LIVE and (chosen := router(state)) != LIVE:
+            # A canary that does not load must not cost its callers their answers.
+            with suppress(Damaged, NotFound, Unavailable):
+                return self._load(state, state.resolve(chosen))
         found = state.resolve(version)
         try:
-            return self._load(name, found)
+            return self._load(state, found)
         except Unavailable:
             # The store went down between the news of a promotion and its file: the version before it serves on.
             for number in reversed(state.been_live if version == LIVE else ()):
@@ -89,7 +99,8 @@ class ModelCache:
             raise
         except NotFound:
             # Between the two reads the alias moved on and its old version was deleted.
-            return self._load(name, self._registry.state(name).resolve(version))
+            state = self._registry.state(name)
+            return self._load(state, state.resolve(version))
 
     def state(self, name: str) -> ModelState:
         """The model's versions and aliases as this server sees them. It outlasts an outage of the store."""
@@ -99,7 +110,7 @@ class ModelCache:
         return state
 
     def warm(self) -> dict[str, str]:
-        """Load the live versions while there is room. Returns what is wrong with each model that does not load."""
+        """Load the live versions, then the canaries, while there is room. Returns why any live one does not load."""
         problems: dict[str, str] = {}
 
         @contextmanager
@@ -110,19 +121,30 @@ class ModelCache:
                 problems[name] = str(error)
 
         names = sorted(self._names.get(), key=lambda name: name != self._default)
-        loads, room = {}, int(self._registry.settings.cache_bytes)
+        loads, states, room = {}, [], int(self._registry.settings.cache_bytes)
         with ThreadPoolExecutor(CONCURRENT_LOADS, thread_name_prefix="warming") as threads:
             for name, reading in [(name, threads.submit(self.state, name)) for name in names]:
                 with noting_damage(name):
-                    if (live := reading.result().lookup.get(LIVE)) and live.size <= room:
-                        loads[name] = threads.submit(self._load, name, live)
+                    states.append(state := reading.result())
+                    if (live := state.lookup.get(LIVE)) and live.size <= room:
+                        loads[name] = threads.submit(self._load, state, live)
                         room -= live.size
+            for state in states:
+                for number in state.answering - {state.aliases.get(LIVE)}:
+                    if (canary := state.versions[number]).size <= room:
+                        threads.submit(self._load, state, canary)
+                        room -= canary.size
         for name, load in loads.items():
             with noting_damage(name):
                 load.result()
         for problem in problems.values():
             logger.error("%s", problem)
         return problems
+
+    def held(self) -> list[Loaded]:
+        """The versions in memory. Asking does not count as using them."""
+        with self._lock:
+            return [slot.loaded for slot in self._slots.values()]
 
     @property
     def nbytes(self) -> int:
@@ -152,26 +174,26 @@ class ModelCache:
         return state
 
     def _release(self, state: ModelState) -> None:
-        """Drop deleted versions, and those with no alias that no one has asked for in a minute."""
-        idle = monotonic() - 60
+        """Drop deleted versions, and those with no alias or share that no one has asked for in a minute."""
+        idle, wanted = monotonic() - 60, {*state.aliases.values(), *state.answering}
         with self._lock:
             for (name, file), slot in list(self._slots.items()):
                 if name == state.name:
                     found = state.versions.get(slot.loaded.version)
-                    spare = slot.used < idle and slot.loaded.version not in state.aliases.values()
+                    spare = slot.used < idle and slot.loaded.version not in wanted
                     if found is None or found.file != file or spare:
                         del self._slots[name, file]
 
-    def _load(self, name: str, version: Version) -> Loaded:
-        key = name, version.file
+    def _load(self, state: ModelState, version: Version) -> Loaded:
+        key = state.name, version.file
         if (slot := self._slots.get(key)) is None:
-            with self._loading.setdefault(name, threading.Lock()):
-                slot = self._slots.get(key) or self._admit(name, version)
+            with self._loading.setdefault(state.name, threading.Lock()):
+                slot = self._slots.get(key) or self._admit(state, version)
         slot.used = monotonic()
         return slot.loaded
 
-    def _admit(self, name: str, version: Version) -> _Slot:
-        key = name, version.file
+    def _admit(self, state: ModelState, version: Version) -> _Slot:
+        key = name, _ = state.name, version.file
         kind, why, until = self._failures.get(key, (Damaged, "", 0.0))
         if monotonic() < until:
             raise kind(why)
@@ -179,22 +201,27 @@ class ModelCache:
             model = self._registry.load(name, version)
         except (Damaged, Unavailable) as error:
             self._failures[key] = type(error), str(error), monotonic() + RETRY_SECONDS
+            if version.version in state.answering - {state.aliases.get(LIVE)} and not why:
+                logger.error("the live version answers in place of the canary: %s", error)
             raise
         _rehearse(model)
         slot = _Slot(Loaded(name, version.version, model), model.nbytes, monotonic())
+        # A live version and its canary take turns at answering, so each would evict the other again and again.
+        partners = state.answering if version.version in state.answering else ()
         with self._lock:
-            self._make_room(slot.size)
+            self._make_room(slot.size, {(name, state.versions[number].file) for number in partners})
             self._slots[key] = slot
         return slot
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, size: int, spared: set[tuple[str, str]]) -> None:
         """Evict the least recently used. A model larger than the whole cache is held alone rather than refused."""
         held = sum(slot.size for slot in self._slots.values())
         for key, slot in sorted(self._slots.items(), key=lambda item: item[1].used):
             if held + size <= self._registry.settings.cache_bytes:
                 break
-            held -= slot.size
-            del self._slots[key]
+            if key not in spared:
+                held -= slot.size
+                del self._slots[key]
 
 
 def _rehearse(model: "Model") -> None:

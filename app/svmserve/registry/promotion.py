@@ -48,6 +48,13 @@ def held_back(reasons: Iterable[str]) -> str:
     )
 
 
+def refusal(name: str, version: int, reasons: Iterable[str], step: str) -> str:
+    return (
+        f'version {version} of model "{name}" would break the live version\'s callers, because '
+        f"{'; and '.join(reasons)}. Change the callers first, then {step} with force"
+    )
+
+
 def _answer_changes(live: "Model", new: "Model") -> list[str]:
     before, after = _ANSWERS[live.report.type], _ANSWERS[new.report.type]
     if before != after:

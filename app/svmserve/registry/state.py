@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from svmserve.errors import Conflict, Invalid, NotFound
-from svmserve.records import LATEST, LIVE, Event, Version
+from svmserve.records import LATEST, LIVE, Canary, Event, Version
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 ALIAS_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
@@ -33,9 +33,13 @@ def check_alias(alias: str) -> None:
 
 
 class Record(Event):
-    """An event as the log stores it. No two records of a log share a `ticket`."""
+    """An event as the log stores it. No two records of a log share a `ticket`.
 
-    format: Literal[1] = 1
+    Format 2 adds a canary's two actions, and only they are written in it: a release that knows no canary reads a log
+    until it has one, and then asks to be upgraded.
+    """
+
+    format: Literal[1, 2] = 1
     ticket: str = Field(default_factory=lambda: secrets.token_hex(16))
     published: Version | None = None
     held_back: list[str] | None = None
@@ -55,6 +59,7 @@ class ModelState:
     log: tuple[bytes, ...] = field(default=(), repr=False)
     versions: dict[int, Version] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
+    canary: Canary | None = None
     been_live: tuple[int, ...] = ()
     last_number: int = 0
     lookup: dict[str, Version] = field(default_factory=dict, repr=False)
@@ -65,17 +70,29 @@ class ModelState:
 
     @property
     def history(self) -> list[Event]:
-        """Every change, oldest first."""
-        return [
-            Event(action=record.action, time=record.time, version=record.version, alias=record.alias)
-            for record in self.records
-            if record.action != "cancel"
-        ]
+        """Every change, oldest first. A canary's end is an event of its own, whichever change brought it."""
+        events: list[Event] = []
+        canary = None
+        for record in self.records:
+            before, canary = canary, _canary_after(canary, record)
+            if before and (canary is None or canary.version != before.version):
+                events.append(Event(action="end_canary", time=record.time, version=before.version))
+            if record.action not in ("cancel", "end_canary"):
+                note = record.published.note if record.published else None
+                events.append(Event.model_validate(dict(record) | {"note": note}))
+        return events
+
+    @property
+    def answering(self) -> set[int]:
+        """The versions that answer requests for `live`."""
+        canary = {self.canary.version} if self.canary and self.canary.share else set()
+        return {self.aliases[LIVE], *canary} if LIVE in self.aliases else set()
 
     def after(self, records: list[Record]) -> Self:
         versions, aliases, been_live, last = dict(self.versions), dict(self.aliases), self.been_live, self.last_number
+        canary = self.canary
         for record in records:
-            number = record.version or 0
+            number, canary = record.version or 0, _canary_after(canary, record)
             if record.published:
                 versions[number], last = record.published, number
             if record.action == "delete_model":
@@ -90,6 +107,8 @@ class ModelState:
             elif record.alias:
                 aliases[record.alias] = number
                 been_live += (number,) if record.alias == LIVE else ()
+        if canary and not (canary.version in versions and LIVE in aliases):
+            raise KeyError(canary.version)
         lookup = {str(number): version for number, version in versions.items()}
         lookup |= {alias: versions[number] for alias, number in aliases.items()}
         lookup |= {LATEST: versions[max(versions)]} if versions else {}
@@ -98,6 +117,7 @@ class ModelState:
             log=self.log + tuple(record.line() for record in records),
             versions=versions,
             aliases=aliases,
+            canary=canary,
             been_live=been_live,
             last_number=last,
             lookup=lookup,
@@ -130,3 +150,11 @@ class ModelState:
     def record_of(self, ticket: str) -> Record | None:
         field = b'"ticket":"%b"' % ticket.encode()
         return next((Record.model_validate_json(line) for line in reversed(self.log) if field in line), None)
+
+
+def _canary_after(canary: Canary | None, record: Record) -> Canary | None:
+    """A canary was checked against one live version and is compared with it, so any change to `live` ends it."""
+    if record.action == "canary":
+        since = canary.since if canary and canary.version == record.version else record.time
+        return Canary.model_validate({"version": record.version, "share": record.share, "since": since})
+    return None if record.alias == LIVE or record.action in ("end_canary", "delete_model") else canary

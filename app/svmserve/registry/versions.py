@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from svmcore.errors import ModelFileError
 from svmserve.errors import Conflict, Damaged, LaterFormat, NotFound, Revoked, ServiceError, StorageFull
-from svmserve.records import FILE_PATTERN, LIVE, Version
-from svmserve.registry import promotion, sweeping
+from svmserve.records import FILE_PATTERN, LIVE, Version, check_share
+from svmserve.registry import canary, promotion, sweeping
 from svmserve.registry.log import CONCURRENT_READS, Log
 from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias
 from svmserve.settings import Settings
@@ -165,13 +165,28 @@ class Registry:
         def rule(state: ModelState) -> Record:
             number = state.resolve(target.version).version
             if alias == LIVE and not force and (reasons := self._breaks(state, model)):
-                raise Conflict(
-                    f'version {number} of model "{name}" would break the live version\'s callers, because '
-                    f"{'; and '.join(reasons)}. Change the callers first, then promote it with force"
-                )
+                raise Conflict(promotion.refusal(name, number, reasons, "promote it"))
             return Record(action="alias", alias=alias, version=number)
 
         return self._change(name, rule)
+
+    def set_canary(self, name: str, version: str | int, share: float, *, force: bool = False) -> ModelState:
+        """Let a version answer `share` of the requests for `live`, in place of any other canary. 0 makes a shadow."""
+        share = check_share(share)
+        target = self.state(name).resolve(version)
+        model = self.load(name, target)
+
+        def rule(state: ModelState) -> Record:
+            number = state.resolve(target.version).version
+            canary.check_beside_live(state, number)
+            if not force and canary.widens(state, number, share) and (reasons := self._breaks(state, model)):
+                raise Conflict(promotion.refusal(name, number, reasons, "make it the canary"))
+            return Record(format=2, action="canary", version=number, share=share)
+
+        return self._change(name, rule)
+
+    def end_canary(self, name: str) -> ModelState:
+        return self._change(name, canary.ending)
 
     def delete_alias(self, name: str, alias: str) -> ModelState:
         check_alias(alias)
@@ -184,9 +199,14 @@ class Registry:
         return self._change(name, rule)
 
     def rollback(self, name: str) -> ModelState:
-        """Step one further back through the versions that were live. No check of promotion stands in its way."""
+        """Undo the last change in who answers: end a canary that does, or else step back through the live versions.
+
+        No check of promotion stands in its way.
+        """
 
         def rule(state: ModelState) -> Record:
+            if state.canary and state.canary.share:
+                return canary.ending(state)
             target = state.rollback_target()
             self.load(name, target)
             return Record(action="rollback", alias=LIVE, version=target.version)
@@ -194,7 +214,7 @@ class Registry:
         return self._change(name, rule)
 
     def delete_version(self, name: str, version: str | int) -> ModelState:
-        """Delete a version that no alias points at. Its number is never used again."""
+        """Delete a version that is no canary and has no alias. Its number is never used again."""
         target = self.state(name).resolve(version)
 
         def rule(state: ModelState) -> Record:
@@ -203,6 +223,8 @@ class Registry:
                 raise Conflict(
                     f'version {number} of model "{name}" is {" and ".join(aliases)}: move or delete that alias first'
                 )
+            if state.canary and state.canary.version == number:
+                raise Conflict(f'version {number} of model "{name}" is the canary: end the canary first')
             return Record(action="delete", version=number)
 
         state = self._change(name, rule)

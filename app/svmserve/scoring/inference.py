@@ -54,13 +54,19 @@ class InferRequest(NamedTuple):
         return json_effort(model, body, 1 + 2 * model.machine.n_classes, binary)
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
-        body, model = whole(body), loaded.model
-        split = self._split(body)
-        request = _parse(body[:split])
+        model = loaded.model
+        request, rows = self._read(model, whole(body))
         wanted = _wanted(request)
-        rows = _rows(model, request.inputs, read_tensors(request.inputs, memoryview(body)[split:]))
         limits.check(model, len(rows), sum(map(model.width, wanted)))
         yield _answer(loaded, rows, wanted, request.id)
+
+    def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
+        yield self._read(model, whole(body))[1]
+
+    def _read(self, model: Model, body: bytes) -> tuple[_Body, Any]:
+        split = self._split(body)
+        request = _parse(body[:split])
+        return request, _rows(model, request.inputs, read_tensors(request.inputs, memoryview(body)[split:]))
 
     def _split(self, body: bytes) -> int:
         if (length := self.json_length) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -57,6 +57,9 @@ class ScoringRequest(Protocol):
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
         """The answer: one part, or one for each batch."""
+
+    def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
+        """The body's rows, batch by batch, as `model`'s encoder takes them."""
 
 
 def answer(request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits) -> Answer:

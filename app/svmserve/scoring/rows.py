@@ -90,6 +90,9 @@ class RowsRequest:
         if contents:
             yield Answer(_encode(_joined(contents)), count)
 
+    def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
+        return self._batches(model, body, limits) if self.as_table else iter([self._rows(model, body, limits)])
+
     def _width(self, model: Model) -> int:
         width = model.width(self.parameters.output, self.shape) + len(self.parameters.keep)
         return width + model.width("decision_function") if self.scores else width

@@ -141,7 +141,7 @@ def test_a_damaged_version_is_named_and_cannot_go_live(registry, model, harm):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(None, "is missing"), ('{"act', "is damaged"), ('{"format": 2, "action": "new"}', "later format")],
+    [(None, "is missing"), ('{"act', "is damaged"), ('{"format": 3, "action": "new"}', "later format")],
 )
 def test_a_damaged_log_is_never_written_over_or_swept(registry, model, text, message):
     for label in (1, 2, 3):
@@ -168,7 +168,7 @@ def test_a_model_with_a_cut_record_can_be_deleted_and_its_numbers_are_not_reused
 
 def test_a_model_of_a_later_format_is_not_deleted_as_damaged(registry, model):
     registry.publish("m", model(1))
-    Path(registry.settings.models, "m/log/00000001.json").write_text('{"format": 2}')
+    Path(registry.settings.models, "m/log/00000001.json").write_text('{"format": 3}')
     with pytest.raises(Damaged, match="later format"):
         registry.delete_model("m")
     assert len(files(registry)) == 1
