@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from io import StringIO
 from typing import Any
 
@@ -62,6 +62,14 @@ def takes(content: Json) -> Json:
 def example(value: object) -> dict[str, Any]:
     """A parameter's `openapi_examples`, which the page fills in."""
     return {str(value): {"value": value}}
+
+
+def parts(value: Any) -> Iterator[Json]:
+    """Every object in a piece of a document, each before those inside it."""
+    if isinstance(value, dict):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from parts(inner)
 
 
 def _fields(model: type[BaseModel]) -> dict[str, Json]:

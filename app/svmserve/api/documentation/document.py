@@ -1,7 +1,6 @@
 """The server's OpenAPI document: FastAPI's own, put in the guide's order and completed."""
 
 import re
-from typing import Any
 
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
@@ -9,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 from svmserve.api.access import AccessLevel, access_level
 from svmserve.api.documentation import guide
 from svmserve.api.documentation.refusals import refusals
-from svmserve.api.openapi import SCHEMAS, Json, referenced
+from svmserve.api.openapi import SCHEMAS, Json, parts, referenced
 
 _KEYS = "SVMSERVE_API_KEY opens scoring and metrics; SVMSERVE_ADMIN_KEY opens everything."
 
@@ -55,11 +54,9 @@ def _complete(path: str, method: str, operation: Json) -> None:
         operation["security"] = [{"key": []}]
 
 
-def _constants_as_enums(part: Any) -> None:
+def _constants_as_enums(components: Json) -> None:
     """A generated client takes a constant among a value's forms, such as C's "inf", for its only form."""
-    if isinstance(part, dict) and isinstance(forms := part.get("anyOf"), list):
-        for form in forms:
+    for part in parts(components):
+        for form in part.get("anyOf", ()):
             if "const" in form:
                 form["enum"] = [form.pop("const")]
-    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        _constants_as_enums(inner)
