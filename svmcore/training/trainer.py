@@ -108,17 +108,17 @@ class Trainer:
         part.splitter = self.splitter.take(rows)
         return part
 
-    def learnt(self, recipe: Recipe, control: Control) -> "Trainer":
+    def learnt(self, recipe: Recipe | None, control: Control) -> "Trainer":
         """With the recipe's kernel, and the geometry and defaults that these rows give it, if they are enough."""
         assert self.target is not None
         spec, class_weight = self.spec, None if self.class_weight is None else np.array(self.class_weight)
         result = copy.copy(self)
-        result.recipe = recipe
+        result.recipe = recipe or self.recipes[0]
         sample = Sample.of(self.X, self.target, self.weight, class_weight, self.splitter, spec.seed)
         if sample is None:
             return result
         found = learn(recipe, sample, self.placed, None if spec.loss == "hinge" else spec.C, control)
-        result.kernel, result.geometry = parse_kernel(recipe.kernel), found.geometry
+        result.recipe, result.kernel, result.geometry = found.recipe, parse_kernel(found.recipe.kernel), found.geometry
         result.X = result.mapped(self.X)
         result.loss = "hinge" if spec.loss == "hinge" or math.inf == spec.C else "squared_hinge"
         # The squared loss pulls on a usual row with 2 C times its residual, and the hinge loss with C.
@@ -163,7 +163,7 @@ class Trainer:
             chosen = (one for one in self.recipes if tuning and one == (tuning.kernel, tuning.geometry))
             start = 0.05 if stream else 0.4
             learning = control.part(None, 0, start, _LEARNING_SHARE * control.remaining())
-            trainer, cut_short = self.learnt(next(chosen, self.recipes[0]), learning), learning.expired()
+            trainer, cut_short = self.learnt(next(chosen, None), learning), learning.expired()
         machine = trainer._solve(best, control.part(None, start, 1), stream)
         tuning = tuning and trainer._in_values(tuning)
         return Fit(machine, trainer.geometry, trainer._parameters(best), tuning, cut_short)

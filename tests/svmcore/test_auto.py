@@ -35,6 +35,22 @@ def test_it_learns_steps_in_a_skewed_column_that_the_plain_kernel_misses(model):
     assert model.report.certificate.converged
 
 
+@pytest.mark.parametrize("svm_type", ["svc", "svr"])
+def test_a_trend_over_many_measurements_is_learnt_as_well_as_by_the_plain_model(svm_type):
+    X = np.random.default_rng(0).normal(size=(2400, 40))
+    trend = X[:, :-1].sum(axis=1) + X[:, -1] * 2
+    X, y = X[:, :-1], trend if svm_type == "svr" else trend > 0
+    ours, plain = (train(X[:400], y[:400], kernel=kernel, validation=False) for kernel in ("auto", "rbf"))
+    score = "r2" if svm_type == "svr" else "accuracy"
+    assert getattr(ours.evaluate(X[400:], y[400:]), score) >= getattr(plain.evaluate(X[400:], y[400:]), score)
+    assert ours.report.parameters.geometry == "standard"
+
+
+def test_a_step_in_one_of_many_measurements_keeps_the_maps():
+    X = np.random.default_rng(0).normal(size=(400, 40))
+    assert train(X, np.abs(X[:, 0]) > 0.7, validation=False).report.parameters.geometry == "mapped"
+
+
 def test_importance_is_each_columns_share_of_the_variance_that_it_explains(model):
     importance, band = model.report.importance, 0.216  # the chance that usage is in its band
     usage, plan = 9 * band * (1 - band), 4 * 0.25 * 0.75

@@ -2,6 +2,7 @@
 
 `sample` picks the rows, `columns` bins them, `pilot` finds where along each column the target changes, `maps` spends
 distance there, and `descent` fits each column's weight, gamma and C to the held-out loss of `local_fit`.
+`rival` then sets plain RBF against the result.
 """
 
 from svmcore.training.auto.columns import Placed

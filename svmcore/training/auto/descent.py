@@ -38,19 +38,40 @@ class Descended:
 
 
 @dataclass(frozen=True)
-class _Neighbourhood:
-    space: Space
+class _Labelled:
+    """Some of a sample's rows, as `cross_validate` takes them."""
+
     targets: Singles
     weight: Floats
     roles: NDArray[np.int8]
     hinge: bool
 
-    def loss(self, weights: Floats, ridge: float) -> tuple[float, Singles, float]:
+    @classmethod
+    def of(cls, sample: Sample, rows: Indices, turn: int) -> "_Labelled":
+        roles = sample.roles[turn % len(sample.roles)].take(rows, axis=1)
+        return cls(_targets(sample, rows), sample.weight[rows], roles, sample.has_classes)
+
+    def loss(self, kernel: Singles, ridge: float) -> tuple[float, Singles, float]:
         """The held-out rows' mean loss, and the derivatives of `cross_validate`."""
-        kernel = np.exp(-self.space.distances(weights)) + 1
         ridges = plain((ridge / self.weight).clip(_LEAST_RIDGE, 1e9), np.float32)
-        loss, by_distance, by_ridge = cross_validate(kernel, ridges, self.targets, self.weight, self.roles, self.hinge)
+        loss, by_distance, by_ridge = cross_validate(
+            kernel + 1, ridges, self.targets, self.weight, self.roles, self.hinge
+        )
         return loss / max(1e-9, ((self.roles == TEST) * self.weight).sum()), by_distance, by_ridge
+
+
+@dataclass(frozen=True)
+class _Neighbourhood:
+    space: Space
+    rows: _Labelled
+
+    def loss(self, weights: Floats, ridge: float) -> tuple[float, Singles, float]:
+        return self.rows.loss(np.exp(-self.space.distances(weights)), ridge)
+
+
+def held_out_loss(sample: Sample, rows: Indices, kernel: Floats, ridge: float) -> float:
+    """The loss that `descend` lowers, given the kernel's values among `rows`."""
+    return _Labelled.of(sample, rows, 0).loss(plain(kernel, np.float32), ridge)[0]
 
 
 def descend(
@@ -64,10 +85,7 @@ def descend(
         near = np.arange(rows)
         if rows > _NEIGHBOURS:
             near = _nearest(space.distances_from(int(chances.searchsorted(random.random() * chances[-1])), weights))
-        roles, local = sample.roles[turn % len(sample.roles)], space.take(near) if rows > _NEIGHBOURS else space
-        return _Neighbourhood(
-            local, _targets(sample, near), sample.weight[near], roles.take(near, axis=1), sample.has_classes
-        )
+        return _Neighbourhood(space.take(near) if rows > _NEIGHBOURS else space, _Labelled.of(sample, near, turn))
 
     def values(logs: Floats) -> tuple[Floats, float]:
         learnt = _FIRST_RIDGE * np.exp(logs[-1]) + _LEAST_RIDGE if ridge is None else ridge

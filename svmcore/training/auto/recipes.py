@@ -14,6 +14,7 @@ from svmcore.training.auto.columns import Amount, Column, Levels, Placed, column
 from svmcore.training.auto.descent import descend
 from svmcore.training.auto.maps import lengths_of
 from svmcore.training.auto.pilot import grow_pilot
+from svmcore.training.auto.rival import plain_is_better
 from svmcore.training.auto.sample import Sample
 from svmcore.training.auto.space import Space
 
@@ -29,6 +30,9 @@ class Recipe(NamedTuple):
     geometry: GeometryName
 
 
+_PLAIN = Recipe("rbf", "standard")
+
+
 @dataclass(frozen=True)
 class Learnt:
     """`C` is for the squared loss. `residual` is the held-out error, in the sample's units.
@@ -36,6 +40,7 @@ class Learnt:
     Under a geometry two rows are 1 apart on average, so that a gamma means the same for another sample's.
     """
 
+    recipe: Recipe
     geometry: Geometry | None
     gamma: float
     C: float
@@ -48,7 +53,7 @@ def recipes_for(placed: Placed) -> list[Recipe]:
     if "sparse" in kinds:
         return []
     if not kinds.intersection(_vector_kinds(placed, "rbf")):
-        return [Recipe("laplacian", "mapped"), Recipe("rbf", "weighted"), Recipe("rbf", "standard")]
+        return [Recipe("laplacian", "mapped"), Recipe("rbf", "weighted"), _PLAIN]
     default = Recipe("rbf", "standard" if len(placed) == 1 else "mapped")
     return [default] if kinds.intersection(_VECTOR_KINDS) else [default, Recipe("laplacian", "mapped")]
 
@@ -58,8 +63,18 @@ def _vector_kinds(placed: Placed, kernel: str) -> tuple[str, ...]:
     return (*_VECTOR_KINDS, "numeric") if wide else _VECTOR_KINDS
 
 
-def learn(recipe: Recipe, sample: Sample, placed: Placed, C: float | None, control: Control) -> Learnt:
-    """With a `C`, the rest is fitted to suit it."""
+def learn(recipe: Recipe | None, sample: Sample, placed: Placed, C: float | None, control: Control) -> Learnt:
+    """With no `recipe`, the default or, where that is better, plain RBF. With a `C`, the rest is fitted to suit it."""
+    default, *others = recipes_for(placed)
+    found = _learn(recipe or default, sample, placed, C, control)
+    if recipe or _PLAIN not in others or found.geometry is None or control.expired():
+        return found
+    if plain_is_better(sample, found.geometry, found.gamma, found.C):
+        return _learn(_PLAIN, sample, placed, C, control.part(None, 1, 1))
+    return found
+
+
+def _learn(recipe: Recipe, sample: Sample, placed: Placed, C: float | None, control: Control) -> Learnt:
     squared, kinds = recipe.kernel == "rbf", _vector_kinds(placed, recipe.kernel)
     columns, vectors = columns_of(sample.X, placed, kinds), vectors_of(placed, kinds)
     if recipe.geometry == "standard":
@@ -85,11 +100,11 @@ def learn(recipe: Recipe, sample: Sample, placed: Placed, C: float | None, contr
     found = descend(sample, space, start / (start * means).sum(), doubt, ridge, control.part(None, 0.4, 1))
     C = 0.5 / (found.ridge * sample.unit)
     if recipe.geometry == "standard":
-        return Learnt(None, float(found.weights[0]), C, found.residual)
+        return Learnt(recipe, None, float(found.weights[0]), C, found.residual)
     gamma = float((found.weights * means).sum())
     factors = (found.weights / gamma) ** (0.5 if squared else 1)
     geometry = _geometry(sample.X.shape[1], columns, lengths, vectors, factors, recipe.geometry == "mapped")
-    return Learnt(geometry, gamma, C, found.residual)
+    return Learnt(recipe, geometry, gamma, C, found.residual)
 
 
 def _positions(column: Column, lengths: Floats) -> Floats:

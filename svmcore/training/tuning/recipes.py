@@ -1,7 +1,7 @@
 """The search under `kernel="auto"`: first among recipes, then around the winner's learnt gamma and C.
 
 Every fold learns its own geometry, gamma and C, so a candidate is a recipe with factors on those. The first candidate
-is the model that would be fitted with no search.
+is the default recipe.
 """
 
 import math
