@@ -153,10 +153,13 @@ def crowd(folder: Path) -> None:
         pool = stack.enter_context(ThreadPoolExecutor(4))
         stack.callback(done.set)
         senders = [pool.submit(send, kind) for kind in ("JSON", "CSV", "train")]
+        psutil.cpu_times_percent()
         measuring = pool.submit(wrk.run, server.url, one_row(), CROWD_SECONDS, 1)
         while not measuring.done():
             peak = max(peak, megabytes(server.process.pid))
             time.sleep(0.05)
+        # A virtual machine's host may pause it for tens of milliseconds, which no server can make up for.
+        stolen = f"{psutil.cpu_times_percent().steal:.1f}%"
         with selectors.DefaultSelector() as waiting:
             for connection in held:
                 waiting.register(connection, selectors.EVENT_READ)
@@ -166,7 +169,8 @@ def crowd(folder: Path) -> None:
         load, large = measuring.result(), sum(sender.result() for sender in senders)
     titles = ["One-row /predict", "answered", "median, ms", "p99, ms", "large requests", "API process at most, MB"]
     state = f"{POLLS:,} long polls, {STALLS} stalled callers, large bodies and a fit"
-    print_table(titles, [[state, f"{load.requests:,}", load.median_ms, load.p99_ms, large, peak]])
+    row = [state, f"{load.requests:,}", load.median_ms, load.p99_ms, large, peak, stolen]
+    print_table([*titles, "CPU time taken by the host"], [row])
 
 
 def memory(folder: Path, requests: int, swaps: int) -> None:

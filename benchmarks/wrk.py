@@ -43,7 +43,8 @@ def run(url: str, request: Request, seconds: int, connections: int, core: int | 
         Path(folder, "body").write_bytes(request.body)
         Path(folder, "post.lua").write_text(_SCRIPT % request.media_type)
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-spost.lua", url + request.path]
-        output = subprocess.run(pinned(core) + command, cwd=folder, capture_output=True, text=True, check=True).stdout
+        # In a session of its own, it does not share its CPU time with the benchmark's other callers.
+        output = subprocess.check_output(pinned(core) + command, cwd=folder, text=True, start_new_session=True)
     requests, microseconds, median, p99, errors = map(float, output.splitlines()[-1].split())
     if errors or not requests:
         raise RuntimeError(f"{errors:.0f} of {requests:.0f} requests to {request.path} failed:\n{output}")

@@ -39,6 +39,8 @@ UNPACKED_PER_BODY = 8
 SUBPROCESSES = 2
 # The event loop needs the GIL several times for a request, and waits this long each time if a thread is busy.
 GIL_SECONDS = 0.0005
+# With a thousand callers waiting, a full collection stops every request for 70 ms. This makes one ten times rarer.
+GC_THRESHOLDS = 700, 10, 100
 
 
 class Lane:
@@ -83,6 +85,7 @@ class Service:
                 asyncio.get_running_loop().add_reader(supervisor.sentinel, _follow, supervisor.sentinel)
         memory.start_lean()
         sys.setswitchinterval(GIL_SECONDS)
+        gc.set_threshold(*GC_THRESHOLDS)
         tasks = [asyncio.create_task(self._warm()), asyncio.create_task(self._end_idle_subprocesses())]
         try:
             yield
