@@ -59,6 +59,8 @@ def applies(option: str, svm_type: str) -> bool:
     return svm_type in _APPLIES_TO[option]
 
 
+MAX_NOTE = 1000
+NULL = "null"
 COLUMN_LISTS = ("ignore", "categorical", "numeric", "text")
 
 ColumnKey = str | int
@@ -133,6 +135,9 @@ class TrainSpec(ReadOptions):
     max_iter: Annotated[int, Field(ge=1, lt=2**63)] | None = Field(None, description="The most solver steps in a fit.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds of validation, tuning and calibration.")
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where to train. Scoring never needs a GPU.")
+    note: Annotated[str, Field(max_length=MAX_NOTE)] | None = Field(
+        None, description="Free text kept with the version, such as why it was trained."
+    )
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
@@ -208,3 +213,19 @@ class TrainSpec(ReadOptions):
     @field_serializer("C", when_used="json")
     def _infinity_as_text(self, value: float | None) -> float | Literal["inf"] | None:
         return "inf" if value == math.inf else value
+
+
+class Overrides(TrainSpec):
+    """The options given beside `like`. They need to make sense together only once the others are inherited."""
+
+    @classmethod
+    def parse_given(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Each option checked, and as JSON. One given as None is `NULL`, which is how a form or a flag says so."""
+        blank = (name for name, value in options.items() if value is None or (isinstance(value, str) and value == NULL))
+        unset = dict.fromkeys((name for name in blank if name in cls.model_fields), NULL)
+        given = cls.parse({name: value for name, value in options.items() if name not in unset})
+        return given.model_dump(mode="json", exclude_unset=True) | unset
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        return self

@@ -1,5 +1,6 @@
 """From a user's data to a model: read, encode, search, fit, validate, and give an account of it."""
 
+import os
 import threading
 import time
 import warnings
@@ -18,6 +19,7 @@ from svmcore.spec import TrainSpec
 from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
 from svmcore.training.importance import Rises, shares_of
+from svmcore.training.inheritance import inherit
 from svmcore.training.leakage import plan_split
 from svmcore.training.streaming import Counts, fit_large_file, read_or_sample
 from svmcore.training.trainer import Fit, Trainer
@@ -37,14 +39,17 @@ def train(
     name: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
     n_jobs: int | None = None,
+    like: Model | str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Model:
     """Train on a file, an array, a sparse matrix, a frame or a list of JSON rows.
 
     The target is `y`, the `target` column or a LIBSVM file's labels; `options` are the fields of `TrainSpec`.
     `name` is the file's own name where `source` is a stored copy. `progress` may raise to abort the job.
+    `like` is a model, or its file, whose options are inherited where none is given.
     """
-    spec = TrainSpec.parse(options)
+    apart = {"has_y": y is not None, "has_weights": sample_weight is not None}
+    spec = TrainSpec.parse(options) if like is None else inherit(like, options, source, **apart)
     control = Control(spec.max_time, progress and _in_order(progress), n_jobs)
     (reading := control.part("read", 0, 0)).report(0)
     table, large = read_or_sample(source, y is not None or sample_weight is not None, spec, name, limits, reading)

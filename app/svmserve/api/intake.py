@@ -13,13 +13,13 @@ from svmcore.readers import read_head, read_table
 from svmcore.report import Metrics
 from svmcore.schema import check_columns
 from svmcore.spec import TrainSpec
+from svmserve.api.submission import Submission
 from svmserve.errors import Invalid
 from svmserve.registry import Loaded, Published, Registry
 from svmserve.scoring import bodies
 from svmserve.scoring.effort import Body, head, whole
 from svmserve.settings import Settings
 
-SUBMISSION = ("model", "promote", "force")
 # Of a JSON body that is too large for memory, this many rows are checked before the job is queued.
 HEAD_ROWS = 1000
 
@@ -49,18 +49,13 @@ class Upload:
         return rows, targets, options
 
 
-def split_options(options: dict[str, Any]) -> tuple[TrainSpec, dict[str, Any]]:
-    """How to train, and what is to become of the version."""
-    spec = TrainSpec.parse({name: value for name, value in options.items() if name not in SUBMISSION})
-    return spec, {name: options[name] for name in SUBMISSION if name in options}
-
-
-def store_rows(upload: Upload, path: Path, limits: Limits) -> tuple[TrainSpec, dict[str, Any]]:
-    """Check a JSON body, write its rows to `path` as a job reads them, and return its options."""
+def store_rows(upload: Upload, path: Path, settings: Settings, query: dict[str, Any]) -> Submission:
+    """Check a JSON body, write its rows to `path` as a job reads them, and return what it and the query ask for."""
     from svmcore.training.dataset import gather
 
     rows, targets, options = upload.decoded()
-    spec, submission = split_options(options)
+    submission = Submission.of(settings, query, options, rows, targets is not None)
+    spec, limits = submission.spec, settings.limits()
     if isinstance(upload.content, bytes):
         gather(table := read_table(rows, spec, limits=limits), targets, None, spec, limits)
         _check_columns(table, spec, targets is None)
@@ -69,7 +64,7 @@ def store_rows(upload: Upload, path: Path, limits: Limits) -> tuple[TrainSpec, d
     # It must not create the file anew, which is gone if the caller has left.
     with path.open("r+b") as file:
         file.write(msgspec.json.encode({"instances": rows, "targets": targets}))
-    return spec, submission
+    return submission
 
 
 def check_head(upload: Upload, spec: TrainSpec, limits: Limits) -> None:
@@ -98,8 +93,8 @@ def evaluate(loaded: Loaded, upload: Upload, limits: Limits) -> Metrics:
     return loaded.model.evaluate(source, targets, target=target, name=upload.name, limits=limits, **reading)
 
 
-def publish(settings: Settings, name: str, content: Body, promote: bool, force: bool) -> Published:
+def publish(settings: Settings, name: str, content: Body, promote: bool, force: bool, note: str | None) -> Published:
     # What does not even start as a model file is refused on its start alone.
     start = head(content, 16)
     model = Model.from_bytes(whole(content) if is_safetensors(start) else start)
-    return Registry(settings).publish(name, model, promote=promote, force=force)
+    return Registry(settings).publish(name, model, promote=promote, force=force, note=note)

@@ -147,6 +147,7 @@ async def upload_version(
     name: ChangedModel,
     promote: Annotated[bool, Query(description=PROMOTE)] = False,
     force: Annotated[bool, Query(description=FORCE)] = False,
+    note: Annotated[str | None, Query(description="Free text to keep with it, in place of the file's own.")] = None,
 ) -> Uploaded:
     """Add a model file as a new version.
 
@@ -158,11 +159,11 @@ async def upload_version(
 
     content, settings = await sent_file(call), call.service.settings
     if size_of(content) <= MODERATE_BYTES:
-        made = await run_in_threadpool(intake.publish, settings, name, content, promote, force)
+        made = await run_in_threadpool(intake.publish, settings, name, content, promote, force, note)
     else:
         # A model is there several times over while it is checked and stored, and so is the live one.
         limit = settings.request_memory + 8 * size_of(content)
-        work = intake.publish, settings, name, content, promote, force
+        work = intake.publish, settings, name, content, promote, force, note
         made = await call.unless_gone(call.service.large.subprocesses.run(limit, *work))
     uploaded = Uploaded(model=name, version=made.version, live=made.live, warnings=list(made.warnings))
     response.headers["Location"] = f"{call.scope.get('root_path', '')}/models/{name}/versions/{uploaded.version}"

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from svmcore.data import Dialect, Limits, Table
+from svmcore.data import Dialect, Table
 from svmcore.data.cells import level_text
 from svmcore.errors import InputError
 from svmcore.params import SvmType
@@ -18,10 +18,12 @@ from svmcore.spec import TrainSpec
 from svmserve.api import intake
 from svmserve.api.call import CallDep
 from svmserve.api.openapi import form_body, json_body, takes
+from svmserve.api.submission import SUBMISSION, Submission
 from svmserve.api.training import CHECK_SECONDS, Training
 from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import OutOfMemory, TooLarge
 from svmserve.scoring.effort import QUICK_BYTES, Effort, head_effort, size_of
+from svmserve.settings import Settings
 
 MOST_COLUMNS = 500
 _EXAMPLES = 5
@@ -58,7 +60,7 @@ class Preview(BaseModel):
 @router.post(
     "/preview",
     openapi_extra=takes(
-        {"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training, _FILE, intake.SUBMISSION)}
+        {"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training, _FILE, SUBMISSION)}
     ),
 )
 async def preview(call: CallDep) -> Preview:
@@ -69,16 +71,16 @@ async def preview(call: CallDep) -> Preview:
     effort = Effort.MODERATE if upload.name is None else await run_in_threadpool(head_effort, upload.content)
     try:
         async with asyncio.timeout(3 * CHECK_SECONDS):
-            return await call.run(effort, upload.content, previewed, upload, call.service.settings.limits())
+            return await call.run(effort, upload.content, previewed, upload, call.service.settings)
     except (OutOfMemory, TimeoutError):
         raise TooLarge(_COSTLY) from None
 
 
-def previewed(upload: intake.Upload, limits: Limits) -> Preview:
+def previewed(upload: intake.Upload, settings: Settings) -> Preview:
     from svmcore.training.dataset import gather
 
     source, targets, options = upload.decoded()
-    spec, _ = intake.split_options(options)
+    spec, limits = Submission.of(settings, {}, options, source, targets is not None).spec, settings.limits()
     read = read_table if upload.name is None else read_head
     table = read(source, spec, name=upload.name, limits=limits, expect=() if spec.target is None else (spec.target,))
     if table is None:

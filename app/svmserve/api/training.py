@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi import Path as InPath
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from svmcore.report import Label
@@ -20,6 +20,7 @@ from svmserve.api.openapi import example, form_body, json_body, takes
 from svmserve.api.query import FORCE, PROMOTE, Offset, check_force
 from svmserve.api.scoring import Row
 from svmserve.api.service import ServiceDep
+from svmserve.api.submission import SUBMISSION, Submission
 from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import Invalid, OutOfMemory
 from svmserve.records import Job, Status
@@ -33,6 +34,7 @@ CHECK_SECONDS = 10
 CHECKED_IN_THREAD = MIB
 
 _MODEL = "The name to publish the new version under."
+_LIKE = "A version of this model, such as live, whose options are inherited. Those that are given win."
 _EXAMPLE = {"target": "species", "probability": True, "instances": LABELLED_ROWS}
 _FILE = (
     "Your data: CSV, Excel, Parquet, JSON, ARFF, LIBSVM or NumPy. Name the column to learn in `target`, and leave the "
@@ -56,6 +58,7 @@ class Training(TrainSpec):
     model: str | None = Field(None, description=_MODEL)
     promote: bool = Field(False, description=PROMOTE)
     force: bool = Field(False, description=FORCE)
+    like: str | int | None = Field(None, description=_LIKE)
 
 
 class JobPage(BaseModel):
@@ -69,7 +72,7 @@ class JobPage(BaseModel):
     response_description="The job is stored, and Location is where to follow it.",
     responses={200: {"model": Job, "description": "The job ended within `wait`: see its status."}},
     openapi_extra=takes(
-        {"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training, _FILE, intake.SUBMISSION)}
+        {"application/json": json_body(Training, _EXAMPLE), FORM: form_body(Training, _FILE, SUBMISSION)}
     ),
 )
 async def train(
@@ -78,6 +81,7 @@ async def train(
     model: Annotated[str | None, Query(description=_MODEL, openapi_examples=example(TRAINED))] = None,
     promote: Annotated[bool | None, Query(description=PROMOTE)] = None,
     force: Annotated[bool | None, Query(description=FORCE)] = None,
+    like: Annotated[str | None, Query(description=_LIKE)] = None,
     wait: Wait = 0,
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="Sending the same request again gives the same job.")
@@ -93,15 +97,13 @@ async def train(
     if not idempotency_key:
         await run_in_threadpool(call.service.jobs.check_room)
     upload = await labelled_data(call)
-    path, spec, in_body = await _checked(call, upload)
-    if (name := _given_once("model", model, in_body, str)) is None:
+    path, asked = await _checked(call, upload, {"model": model, "promote": promote, "force": force, "like": like})
+    if asked.model is None:
         raise Invalid("the model has no name: add ?model=NAME")
-    promote = bool(_given_once("promote", promote, in_body, bool))
-    force = bool(_given_once("force", force, in_body, bool))
-    check_force(promote, force)
+    check_force(asked.promote, asked.force)
     job = await run_in_threadpool(
-        call.service.jobs.submit,
-        name, path, spec, file_name=upload.name, promote=promote, force=force, idempotency_key=idempotency_key,
+        call.service.jobs.submit, asked.model, path, asked.spec, file_name=upload.name,
+        promote=asked.promote, force=asked.force, idempotency_key=idempotency_key, asked=asked.asked,
     )  # fmt: skip
     # The data is stored, and the wait may be long.
     del upload
@@ -140,30 +142,17 @@ def cancel_job(service: ServiceDep, id: JobId) -> Job:
     return service.jobs.cancel(id)
 
 
-def _given_once(name: str, in_query: Any, options: dict[str, Any], kind: type) -> Any:
-    """Take a value out of `options` that the query may give instead."""
-    if (given := options.pop(name, None)) is None:
-        return in_query
-    try:
-        value: Any = TypeAdapter(kind).validate_python(given)
-    except ValidationError as error:
-        raise Invalid(f"{name}={given!r:.80}: {error.errors()[0]['msg'].lower()}") from None
-    if in_query is not None and in_query != value:
-        raise Invalid(f"{name} is {in_query!r} in the query and {value!r:.80} in the body: give it once")
-    return value
-
-
-async def _checked(call: Call, upload: Upload) -> tuple[Path, TrainSpec, dict[str, Any]]:
+async def _checked(call: Call, upload: Upload, query: dict[str, Any]) -> tuple[Path, Submission]:
     """The job's data and options, once what it would fail on at its start has been refused."""
-    content, limits = upload.content, call.service.settings.limits()
+    content, settings = upload.content, call.service.settings
     if upload.name is None:
         path = Path(call.temporary_file().name)
         effort = Effort.MODERATE if size_of(content) <= CHECKED_IN_THREAD else Effort.HEAVY
-        return path, *await call.run(effort, content, intake.store_rows, upload, path, limits)
+        return path, await call.run(effort, content, intake.store_rows, upload, path, settings, query)
     assert isinstance(content, Path)
-    spec, in_body = await run_in_threadpool(intake.split_options, upload.options)
+    asked = await run_in_threadpool(Submission.of, settings, query, upload.options, content)
     # The check only saves the caller a failed job. A head that is costly to reach is left to the job and its limits.
     with suppress(OutOfMemory, TimeoutError):
         async with asyncio.timeout(CHECK_SECONDS):
-            await call.run(head_effort(content), content, intake.check_head, upload, spec, limits)
-    return content, spec, in_body
+            await call.run(head_effort(content), content, intake.check_head, upload, asked.spec, settings.limits())
+    return content, asked

@@ -15,6 +15,7 @@ from svmserve.cli.terminal import say, warn
 from svmserve.cli.versions import announce
 from svmserve.errors import Invalid
 
+Note = Annotated[str | None, Option(metavar="TEXT", help="Free text kept with the version.")]
 Destination = Annotated[Path, Argument(dir_okay=False, help="The file to write.")]
 
 
@@ -23,6 +24,7 @@ def upload(
     model: Name,
     promote: Promote = False,
     force: Force = False,
+    note: Note = None,
     url: Url = None,
 ) -> None:
     """Add a svmserve model file as a new version."""
@@ -30,7 +32,7 @@ def upload(
 
     trained = load(file)
     with place(url) as where:
-        announce(where.upload(model, trained, promote=promote, force=force), promote, url)
+        announce(where.upload(model, trained, promote=promote, force=force, note=note), promote, url)
 
 
 def download(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:
@@ -48,6 +50,7 @@ def import_(
     ] = None,
     promote: Promote = False,
     force: Force = False,
+    note: Note = None,
     url: Url = None,
 ) -> None:
     """Add a LIBSVM or scikit-learn model as a new version.
@@ -59,7 +62,7 @@ def import_(
     imported = import_model(file, range_file)
     warn(imported.report.warnings)
     with place(url) as where:
-        announce(where.upload(model, imported, promote=promote, force=force), promote, url)
+        announce(where.upload(model, imported, promote=promote, force=force, note=note), promote, url)
 
 
 def export(file: Destination, model: Name, version: Version = "live", url: Url = None) -> None:

@@ -31,6 +31,8 @@ class Offline:
         from svmcore.training import train
 
         check_name(model)
+        if (like := options.get("like")) is not None:
+            options["like"] = self._registry.load(model, like)
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the report holds the same text
             trained = train(source, progress=progress, limits=self._settings.limits(), **options)
         try:
@@ -115,8 +117,8 @@ class Offline:
     def delete_model(self, model: str) -> None:
         self._registry.delete_model(model)
 
-    def upload(self, model: str, trained: Model, *, promote: bool, force: bool) -> NewVersion:
-        published = self._registry.publish(model, trained, promote=promote, force=force)
+    def upload(self, model: str, trained: Model, *, promote: bool, force: bool, note: str | None = None) -> NewVersion:
+        published = self._registry.publish(model, trained, promote=promote, force=force, note=note)
         return NewVersion(
             model=model, version=published.version, live=published.live, warnings=list(published.warnings)
         )

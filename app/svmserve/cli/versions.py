@@ -40,18 +40,25 @@ def models(
             "yes" if version.converged else "no",
             f"{version.created:%Y-%m-%d %H:%M:%S}",
             f"{version.size:,}",
+            version.note or "",
         ]
         for info in found
         for version in info.versions
     )
-    print_table(rows, ["Model", "Version", "Aliases", "Type", "Converged", "Created (UTC)", "Bytes"])
+    print_table(rows, ["Model", "Version", "Aliases", "Type", "Converged", "Created (UTC)", "Bytes", "Note"])
     if model is not None:
         print()
         events = (
-            [f"{event.time:%Y-%m-%d %H:%M:%S}", _change(event), str(event.version or "-"), event.alias or "-"]
+            [
+                f"{event.time:%Y-%m-%d %H:%M:%S}",
+                _change(event),
+                str(event.version or "-"),
+                event.alias or "-",
+                event.note or "",
+            ]
             for event in found[0].history
         )
-        print_table(events, ["Time (UTC)", "Change", "Version", "Alias"])
+        print_table(events, ["Time (UTC)", "Change", "Version", "Alias", "Note"])
 
 
 def promote(model: Name, version: Version, alias: Alias = "live", force: Force = False, url: Url = None) -> None:

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from numbers import Integral
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +16,11 @@ from numpy.typing import NDArray
 from svmcore.data import ReadOptions
 from svmcore.readers.sources import is_file
 from svmcore.report import Metrics
-from svmcore.spec import Output, Shape, TrainSpec
+from svmcore.spec import Output, Overrides, Shape, TrainSpec
 from svmserve.client.connection import Connection, JobFailed, ServerError, Unreachable
 from svmserve.client.interrupts import postponed_once_sent
 from svmserve.client.payloads import ANY_FILE, labelled_body, opened, rows_to_score
+from svmserve.errors import Invalid
 from svmserve.records import ROUTING_KEY, Job, JobProgress, Status, check_share, routing_key_bytes
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, decoded_answers
 
@@ -72,7 +74,10 @@ class Client:
         progress: Callable[[JobProgress], object] | None = None,
         **options: Any,
     ) -> Trained:
-        """Train a new version and wait for it. `options` are the fields of `TrainSpec`. Ctrl-C cancels the job."""
+        """Train a new version and wait for it. Ctrl-C cancels the job.
+
+        `options` are the fields of `TrainSpec`, and `like`: a version, such as "live", whose options are inherited.
+        """
         job, key = None, options.pop("idempotency_key", None)
         try:
             with postponed_once_sent() as request:
@@ -117,11 +122,16 @@ class Client:
         options: dict[str, Any],
         request: dict[str, Any],
     ) -> Job:
-        given = TrainSpec.parse(options).model_dump(mode="json", exclude_unset=True)
+        if (like := options.pop("like", None)) is None:
+            given = TrainSpec.parse(options).model_dump(mode="json", exclude_unset=True)
+        elif isinstance(like, (str, Integral)):
+            given = Overrides.parse_given(options)
+        else:
+            raise Invalid(f'like={like!r:.80} is no version: give a number or an alias, such as "live"')
         with labelled_body(source, y, given, to_train=True) as body:
             if key:
                 body["headers"] = body.get("headers", {}) | {"Idempotency-Key": key.encode()}
-            query = {"model": model, **promotion}
+            query = {"model": model, "like": like, **promotion}
             job = self._server.json(Job.model_validate, "POST", "train", query=query, **body, **request)
         for text in job.warnings:
             warnings.warn(text, stacklevel=3)
@@ -298,9 +308,11 @@ class Client:
     def delete_model(self, model: str) -> None:
         self._server.send("DELETE", "models", model)
 
-    def upload(self, model: str, trained: "Model", *, promote: bool = False, force: bool = False) -> NewVersion:
+    def upload(
+        self, model: str, trained: "Model", *, promote: bool = False, force: bool = False, note: str | None = None
+    ) -> NewVersion:
         request = {
-            "query": _promotion(promote, force),
+            "query": _promotion(promote, force) | {"note": note},
             "content": trained.to_bytes(),
             "headers": {"Content-Type": ANY_FILE},
         }

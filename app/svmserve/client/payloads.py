@@ -25,7 +25,7 @@ from svmcore.readers.objects import column_of
 from svmcore.readers.request import NO_ROWS
 from svmcore.readers.sources import is_file
 from svmcore.schema import labelled
-from svmcore.spec import COLUMN_LISTS
+from svmcore.spec import COLUMN_LISTS, NULL
 
 JSON, NPY, ANY_FILE = "application/json", "application/x-npy", "application/octet-stream"
 # The server answers this many numbers sooner as JSON, which it reads without going to a thread.
@@ -85,11 +85,12 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
         with opened(source) as file:
             yield {"files": {"file": (name.encode(errors="replace").decode(), file)}, "data": _form(options)}
         return
-    table = read_table(source, ReadOptions.parse({"header": options.get("header")}))
+    header, target, weight = map(_set(options).get, ("header", "target", "weight"))
+    table = read_table(source, ReadOptions.parse({"header": header}))
     if table.is_text:
         raise InputError("a file holds its own targets: name their column in target, or pass a frame or an array")
-    if y is not None or options.get("target") is not None:
-        labelled(table, options.get("target"), y)  # refuses labels of mixed types, while they still have them
+    if y is not None or target is not None:
+        labelled(table, target, y)  # refuses labels of mixed types, while they still have them
     if table.sparse:
         targets = None if y is None else Table([column_of(y)]).cells(0)
         document = {"instances": _sparse_rows(table.matrix), "targets": targets, **options}
@@ -97,7 +98,7 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
         return
     columns = _arrow(table)
     if to_train:
-        columns = _with_categories(columns, table, [options.get("target"), options.get("weight")])
+        columns = _with_categories(columns, table, [target, weight])
     if y is not None:
         options = options | _by_name(options, table)
         name = "target" if table.named else str(table.width)
@@ -109,9 +110,14 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
 
 def _by_name(options: dict[str, Any], table: Table) -> dict[str, Any]:
     """The options that give columns, by name: a position such as -1 would move when a column is added."""
+    options = _set(options)
     lists = {key: [table.names[table.find(one)] for one in options[key]] for key in COLUMN_LISTS if key in options}
     given = (key for key in ("weight", "group", "time") if options.get(key) is not None)
     return lists | {key: table.names[table.find(options[key])] for key in given}
+
+
+def _set(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value != NULL}
 
 
 def _form(options: dict[str, Any]) -> dict[str, str]:

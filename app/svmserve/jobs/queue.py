@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from svmcore.spec import TrainSpec
 from svmserve.errors import Invalid, NotFound, QueueFull, ServiceError, StorageFull
@@ -53,11 +53,13 @@ class Jobs:
         promote: bool = False,
         force: bool = False,
         idempotency_key: str | None = None,
+        asked: dict[str, Any] | None = None,
     ) -> Job:
         """Store a copy of `data` and queue a job for it. Both are durable when this returns.
 
         `file_name` is the user's name for the file, or None if it holds `{"instances": ..., "targets": ...}`.
         The same key and request give the first job again; the same key with another request is refused.
+        Where `spec` was inherited, requests are told apart by the options that were `asked` for.
         """
         check_name(model)
         if spec.max_time and spec.max_time > self._settings.job_max_time:
@@ -66,6 +68,7 @@ class Jobs:
                 "lower it, or raise SVMSERVE_JOB_MAX_TIME"
             )
         options = spec.model_dump(mode="json", exclude_defaults=True)
+        promotion = "force" if force else promote
         request = JobRequest(
             model=model,
             ticket=secrets.token_hex(16),
@@ -73,7 +76,7 @@ class Jobs:
             options=options,
             promote=promote,
             force=force,
-            fingerprint=_fingerprint(data, model, options, "force" if force else promote) if idempotency_key else None,
+            fingerprint=_fingerprint(data, model, asked or options, promotion) if idempotency_key else None,
         )
         job_id = hashlib.sha256(ascii(idempotency_key).encode()).hexdigest()[:32] if idempotency_key else request.ticket
         job, queued = self._database().find(job_id) or self._enqueue(job_id, request, data)

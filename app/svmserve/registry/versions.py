@@ -88,6 +88,7 @@ class Registry:
         *,
         promote: bool = False,
         force: bool = False,
+        note: str | None = None,
         doubts: Sequence[str] = (),
         job: str | None = None,
         ticket: str | None = None,
@@ -96,8 +97,12 @@ class Registry:
 
         A poor fit, a change that would break callers, or any `doubts` hold it back, and `force` overrules them.
         A `ticket` publishes at most once: a second call returns the first one's version.
+        `note` stands in for the one that the model was trained with.
         """
+        from svmcore.spec import TrainSpec
+
         self._log.read(name)  # a bad name or a damaged log is refused before any file is stored
+        note = model.spec.note if note is None else TrainSpec.parse({"note": note}).note
         data = model.to_bytes()
         # Equal models get files of their own, so that deleting one cannot race with publishing the other.
         ticket = ticket or secrets.token_hex(16)
@@ -116,6 +121,7 @@ class Registry:
                 type=report.type,
                 converged=report.converged,
                 job=job,
+                note=note or None,
             )
             return Record(
                 action="publish",
