@@ -50,6 +50,7 @@ class Metrics(_Record):
     precision: float | None = None
     recall: float | None = None
     f1: float | None = None
+    threshold: float | None = Field(default=None, description="The probability from which positive was answered.")
     per_class: list[ClassMetrics] | None = None
     confusion_matrix: list[list[float]] | None = Field(
         default=None, description="True label by predicted label, in per_class's order; null past 100 classes."
@@ -77,6 +78,11 @@ class Metrics(_Record):
         commonest, chance = base.accuracy, base.balanced_accuracy
         if plain is None or balanced is None or commonest is None or chance is None or chance == 1:
             return None
+        # A threshold may give up both accuracies on purpose, so then the ranking has to be no better than chance too.
+        if self.threshold is not None and self.roc_auc is not None and self.per_class:
+            shares = [one.rows / sum(each.rows for each in self.per_class) for one in self.per_class[:2]]
+            if self.roc_auc > 0.5 + max(0.05, 2 / math.sqrt(12 * self.rows * shares[0] * shares[1] + 1e-9)):
+                return None
         # A model weighted towards a rare class gives up accuracy on purpose, so it has to fail on both counts.
         if plain <= commonest + margin + 1e-12 and balanced < chance + max(0.1, margin):
             doubt = ", but for chance" * (plain > commonest + 1e-12)
@@ -85,10 +91,28 @@ class Metrics(_Record):
         return None
 
 
+class ThresholdMetrics(_Record):
+    """What answering the positive class from one probability would give."""
+
+    threshold: float
+    precision: float | None = Field(description="Null if no row has that probability.")
+    recall: float
+    flagged: float = Field(description="The share of all rows that get the positive class.")
+
+
+class Threshold(_Record):
+    """When the model answers its positive class."""
+
+    rule: str = Field(description="The threshold option.")
+    probability: float
+    score: float = Field(description="classes[1] is answered above this decision_function score, and else classes[0].")
+
+
 class Validation(Metrics):
     """Metrics on rows that neither the encoder, the search nor the fit had seen."""
 
     method: str
+    thresholds: list[ThresholdMetrics] | None = Field(default=None, description="For two classes, in rising order.")
 
 
 class Split(_Record):
@@ -155,6 +179,7 @@ class Report(_Record):
     target: str | None = None
     classes: list[Label] | None = None
     positive: Label | None = Field(default=None, description="Of two classes, that which two-class metrics refer to.")
+    threshold: Threshold | None = None
     min_prediction: float | None = Field(
         default=None, description="0 for a regressor whose targets were never negative: lower predictions become this."
     )

@@ -19,6 +19,7 @@ from svmcore.dialect import ReadOptions, as_list
 from svmcore.errors import InputError
 from svmcore.kernels import Kernel, parse_kernel
 from svmcore.params import CLASSIFIERS, SvmType
+from svmcore.thresholds import Rule
 
 REGRESSORS = ("svr", "nu_svr")
 
@@ -51,6 +52,7 @@ _APPLIES_TO = {
     "class_weight": CLASSIFIERS,
     "probability": CLASSIFIERS,
     "positive": CLASSIFIERS,
+    "threshold": CLASSIFIERS,
     "tune": CLASSIFIERS + REGRESSORS,
 }
 
@@ -114,6 +116,11 @@ class TrainSpec(ReadOptions):
     probability: bool = Field(False, description="Also fit calibrated class probabilities.")
     positive: str | None = Field(
         None, description="Of two classes, that which precision, recall and the like refer to (default: the rarer)."
+    )
+    threshold: float | str | None = Field(
+        None,
+        description="When to answer the positive class: from a probability such as 0.3, or so as to reach "
+        "recall>=0.8 or precision>=0.9, or cost=5 where one miss costs five false alarms.",
     )
     weight: ColumnKey | None = Field(None, description="The column of row weights; a weight of 3 is three copies.")
     ignore: Columns = Field((), description="Columns to leave out.")
@@ -190,6 +197,13 @@ class TrainSpec(ReadOptions):
     @classmethod
     def _label_as_text(cls, value: Any) -> Any:
         return value if value is None or isinstance(value, list | dict) else str(value)
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _threshold_parses(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        return rule.value if (rule := Rule.parse(value)).aim == "probability" else str(rule)
 
     @field_validator("kernel", mode="before")
     @classmethod

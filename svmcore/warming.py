@@ -26,7 +26,7 @@ def warm_up() -> None:
     fit(random.normal(size=(1600, 170)), (narrow[:, 0] > 0) * 1, Params("svc", linear(), C=1e-3))
     for kernel in (rbf(1.0), linear()):
         fit(narrow[:60], three, Params("svc", kernel, loss="squared_hinge", max_vectors=9))
-    train(narrow[:60], three, validation=False)
+    train(narrow[:60], three, validation=False).explain(narrow[:1])
     Encoder.fit(read_table(narrow)).encode(narrow)
-    texts = read_table([{"text": "one row of free text here"}, {"text": "and one more row of free text"}])
-    Encoder.fit(texts).encode(texts)
+    texts = [{"text": "one row of free text here"}, {"text": "and one more row of free text"}]
+    train(texts, [0, 1], kernel="poly", text="text", validation=False).explain(texts)

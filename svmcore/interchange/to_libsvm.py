@@ -32,7 +32,8 @@ class Exported:
 
 def export_libsvm(model: Model, path: str | os.PathLike[str]) -> Exported:
     """Write `path`, and `path`.range if rows must go through svm-scale first."""
-    path, machine = Path(path), model.machine
+    # LIBSVM has no threshold, but the labeller has it in its intercept.
+    path, machine = Path(path), model.labeller if model.report.threshold else model.machine
     assert machine.kernel is not None
     if model.encoder.geometry is not None:
         raise InputError(f"{_NO_FORM}: kernel=auto learnt a geometry for its columns; train it with kernel=rbf")
@@ -121,6 +122,9 @@ def _labels(model: Model) -> tuple[list[int], list[str]]:
         notes.append("this model predicts nothing below 0, and svm-predict may")
     if cleaned := [j for j, own in model.encoder.schema.fields.items() if own.no_value or own.bounds]:
         notes.append(f"this model imputes or clips outliers in {len(cleaned)} column(s), and svm-scale does not")
+    if threshold := model.report.threshold:
+        lost = ", and it has no probabilities" if model.has_probabilities else ""
+        notes.append(f"threshold={threshold.rule} is in the file's rho, so its scores are moved by that much{lost}")
     if model.labeller.platt is not None:
         weighted = ", though it labels by probability alone, without the class weights" if machine.class_weight else ""
         notes.append(f"this model labels by probability: run svm-predict -b 1{weighted}")

@@ -65,7 +65,7 @@ def evaluate(found: Labelled, encoder: Encoder, machine: Machine, labeller: Mach
     predictions = Predictions.of(machine, encoded.X[rows], report.min_prediction)
     if labeller is not machine:
         predictions = replace(predictions, predicted=labeller.predict(encoded.X[rows]))
-    metrics = measure(predictions, truth, weight[rows], classes, report.positive)
+    metrics = measure(predictions, truth, weight[rows], classes, report.positive, threshold=report.threshold)
     return metrics.model_copy(update={"warnings": [*notes, *metrics.warnings]})
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.errors import InputError
 from svmcore.prediction import Machine
-from svmcore.report import Baseline, ClassMetrics, Label, Metrics
+from svmcore.report import Baseline, ClassMetrics, Label, Metrics, Threshold
 from svmcore.schema import Labelled
 
 _MAX_CONFUSION_CLASSES = 100
@@ -66,10 +66,12 @@ def measure(
     classes: Sequence[Label] | None,
     positive: Label | None = None,
     clusters: Indices | None = None,
+    threshold: Threshold | None = None,
 ) -> Metrics:
     """The metrics that apply. `truth` holds class codes, numbers, or is None for a one-class model.
 
-    Rows with one code in `clusters` are right or wrong together, which widens the standard error.
+    Rows with one code in `clusters` are right or wrong together, which widens the standard error. `threshold` is the
+    one that gave the predictions.
     """
     if truth is None:
         return Metrics(rows=len(weight), flagged=float(np.average(predictions.predicted < 0, weights=weight)))
@@ -77,6 +79,8 @@ def measure(
         found = _regression(predictions.predicted, truth, weight)
     else:
         found = _classification(predictions, truth, weight, classes)
+    if threshold is not None:  # the user has chosen how much of a class to miss
+        found = found.model_copy(update={"threshold": threshold.probability, "warnings": []})
     error = _standard_error(found, predictions.predicted, truth, weight, clusters)
     found = found.model_copy(update={"standard_error": error})
     changes: dict[str, Any] = {}

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, combinations
 from pathlib import Path
 from typing import Any, cast
@@ -11,20 +12,23 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.arrays import Floats
+from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.data import DEFAULT_LIMITS, Limits, ReadOptions
 from svmcore.dialect import DETECT
 from svmcore.errors import InputError, ModelFileError
+from svmcore.explanation import Explanation
 from svmcore.files import write_whole
 from svmcore.model import file as modelfile
 from svmcore.model.evaluation import evaluate, labelled_as_trained
+from svmcore.model.spread import Spread
 from svmcore.model.support import SupportVectors, support_page
 from svmcore.prediction import Machine
 from svmcore.preprocessing import Encoded, Encoder, Findings
 from svmcore.preprocessing.storage import from_format_1
 from svmcore.readers import read_table
 from svmcore.report import Label, Metrics, Report
-from svmcore.spec import Output, Shape, TrainSpec
+from svmcore.shapley import Explainer, Reference
+from svmcore.spec import REGRESSORS, Output, Shape, TrainSpec
 
 _IN_ONE_PIECE = frozenset({list, tuple, np.ndarray, Encoded})
 
@@ -91,13 +95,25 @@ class Model:
     `reading` stands for the fields of `ReadOptions`, such as `decimal=","`.
     """
 
-    def __init__(self, spec: TrainSpec, report: Report, encoder: Encoder, machine: Machine) -> None:
+    def __init__(
+        self,
+        spec: TrainSpec,
+        report: Report,
+        encoder: Encoder,
+        machine: Machine,
+        *,
+        reference: Reference | None = None,
+        spread: Spread | None = None,
+    ) -> None:
+        self.reference, self.spread = reference, spread
         self.options = spec.model_dump(mode="json", warnings=False)
         self.spec, self.report, self.encoder, self.machine = spec, report, encoder, machine
         self.classes, self._floor = report.classes, report.min_prediction
         # Other libraries label by the margin even where they have probabilities, and an import keeps that rule.
         by_margin = machine.certificate is None and self.has_probabilities and machine.label_rule != "class_sigmoids"
         self.labeller = replace(machine, platt=None) if by_margin else machine
+        if report.threshold is not None:
+            self.labeller = replace(machine, platt=None, intercept=machine.intercept - report.threshold.score)
 
     def __repr__(self) -> str:
         report = self.report
@@ -106,8 +122,7 @@ class Model:
     def score(self, rows: Any, output: Output = "predict", shape: Shape = "ovr", **reading: Any) -> Scored:
         """`rows` may also be `Encoded` already. A file is read in batches, so only its answers are ever whole."""
         if reading or type(rows) not in _IN_ONE_PIECE:
-            batches, findings = self.encoder.read(rows, ReadOptions.parse(reading) if reading else DETECT), Findings()
-            return Scored.joined([self.score(self.encoder.encode(batch, findings), output, shape) for batch in batches])
+            return Scored.joined([self.score(batch, output, shape) for batch in self._batches(rows, reading)])
         X, notes, empty, _, _ = rows if type(rows) is Encoded else self.encoder.encode(rows)
         if output == "predict":
             predicted = self.labeller.predict(X)
@@ -123,7 +138,15 @@ class Model:
         if not self.has_probabilities:
             raise InputError("this model has no probabilities: train a classifier with probability=true")
         probabilities, codes = self.machine.probabilities(X)
+        if self.report.threshold is not None:
+            codes = self.labeller.predict(X)
         return Scored(codes, probabilities, self.classes, notes, empty)
+
+    def _batches(self, rows: Any, reading: dict[str, Any]) -> Iterator[Encoded]:
+        if not reading and type(rows) in _IN_ONE_PIECE:
+            return iter([rows if type(rows) is Encoded else self.encoder.encode(rows)])
+        batches, findings = self.encoder.read(rows, ReadOptions.parse(reading) if reading else DETECT), Findings()
+        return (self.encoder.encode(batch, findings) for batch in batches)
 
     def predict(self, rows: Any, **reading: Any) -> NDArray[Any]:
         """Labels, numbers, or -1 for an anomaly. A row with no value at all gets None as a label, else NaN."""
@@ -141,6 +164,51 @@ class Model:
         for text in scored.warnings:
             warnings.warn(text, stacklevel=3)
         return scored
+
+    def predict_interval(self, rows: Any, interval: float = 0.9, **reading: Any) -> Floats:
+        """A low and a high for each row, between which that share of true values fall. For regressors."""
+        self.check_interval(interval)
+        return np.concatenate([self.intervals_of(batch, interval) for batch in _aloud(self._batches(rows, reading))])
+
+    def check_interval(self, level: float) -> None:
+        """Raise unless this model has intervals of this level."""
+        if self.report.type not in REGRESSORS:
+            other = "predict_proba says how sure a classifier is" if self.classes else "use decision_function"
+            raise InputError(f"interval is for regressors, and this model is of type {self.report.type}: {other}")
+        if self.spread is None:
+            cause = "was stored by an earlier release" if self.report.validation else "was not validated"
+            raise InputError(f"this model has no intervals, because it {cause}: train it again, with validation on")
+        self.spread.quantile(level)
+
+    def intervals_of(self, encoded: Encoded, level: float, scored: Scored | None = None) -> Floats:
+        """`scored` is the same rows' predictions, if they are known."""
+        self.check_interval(level)
+        predicted = (self.score(encoded) if scored is None else scored).predicted
+        assert self.spread is not None and predicted is not None
+        return _blanked(self.spread.intervals(encoded.X, predicted, level, self._floor), encoded.empty)
+
+    def explain(self, rows: Any, **reading: Any) -> Explanation:
+        """How much each column added to each row's score, as Shapley values."""
+        return Explanation.joined([self.explanation_of(batch) for batch in _aloud(self._batches(rows, reading))])
+
+    def explanation_of(self, encoded: Encoded) -> Explanation:
+        pairs = self._leading_classes(encoded.X) if self.machine.n_classes > 2 else None
+        return self.explainer.explain(encoded, pairs, self.classes)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.encoder, self.machine, self.reference)
+
+    def _leading_classes(self, X: Matrix) -> Indices:
+        """For each row, the predicted class and the runner-up."""
+        labeller = self.labeller
+        if labeller.platt is None:
+            standing, first = self.machine.decision(X), labeller.predict(X)
+        else:
+            standing, first = labeller.probabilities(X)
+            standing = standing * (labeller.class_weight or 1.0)
+        standing[np.arange(len(first)), first] = -np.inf
+        return np.column_stack([first, standing.argmax(axis=1)])
 
     def evaluate(
         self,
@@ -163,6 +231,10 @@ class Model:
     @property
     def has_probabilities(self) -> bool:
         return self.machine.platt is not None
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.spread is not None
 
     @property
     def pairs(self) -> list[tuple[Label, Label]]:
@@ -199,9 +271,10 @@ class Model:
     def to_bytes(self) -> bytes:
         document = {"options": self.options, "report": self.report.model_dump(mode="json")}
         arrays: modelfile.Arrays = {}
-        for name, (meta, own) in {"encoder": self.encoder.to_parts(), "machine": self.machine.to_parts()}.items():
-            document[name] = meta
-            arrays |= {f"{name}.{key}": array for key, array in own.items()}
+        for name in ("encoder", "machine", "reference", "spread"):
+            if (part := getattr(self, name)) is not None:
+                document[name], own = part.to_parts()
+                arrays |= {f"{name}.{key}": array for key, array in own.items()}
         return modelfile.pack(document, arrays)
 
     @classmethod
@@ -220,6 +293,10 @@ class Model:
             spec, report = TrainSpec.from_record(options), Report.model_validate(document["report"])
             stored = from_format_1(*parts("encoder")) if document["format"] == 1 else parts("encoder")
             encoder, machine = Encoder.from_parts(*stored), Machine.from_parts(*parts("machine"))
+            reference = (
+                Reference.from_parts(*parts("reference"), machine.n_features) if "reference" in document else None
+            )
+            spread = Spread.from_parts(*parts("spread"), machine.vectors) if "spread" in document else None
         except ModelFileError:
             raise
         except (LookupError, TypeError, ValueError) as error:
@@ -231,12 +308,14 @@ class Model:
             "probabilities": spec.probability == (machine.platt is not None),
             "the support vectors": report.support_vectors == len(machine.support),
             "the classes": len(set(classes)) == len(classes) == machine.n_classes and report.classes != [],
+            "the threshold": report.threshold is None or machine.n_classes == 2,
+            "intervals": spread is None or report.type in REGRESSORS,
             "the labels' type": len(set(map(type, classes))) <= 1,
         }
         for subject, holds in agreements.items():
             if not holds:
                 raise ModelFileError(f"the parts of the model file disagree about {subject}: save the model again")
-        model = cls(spec, report, encoder, machine)
+        model = cls(spec, report, encoder, machine, reference=reference, spread=spread)
         model.options = options
         return model
 
@@ -253,6 +332,16 @@ def load(path: str | os.PathLike[str]) -> Model:
         return Model.from_bytes(Path(path).read_bytes())
     except ModelFileError as error:
         raise ModelFileError(f"{path}: {error}") from None
+
+
+def _aloud(batches: Iterator[Encoded]) -> Iterator[Encoded]:
+    """The batches, and then the warnings of the last, which cover them all."""
+    notes: tuple[str, ...] = ()
+    for batch in batches:
+        notes = batch.warnings
+        yield batch
+    for text in notes:
+        warnings.warn(text, stacklevel=4)
 
 
 def _blanked(values: NDArray[Any] | None, empty: tuple[int, ...]) -> NDArray[Any]:

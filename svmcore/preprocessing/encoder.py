@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from svmcore import resources
-from svmcore.arrays import Floats, Matrix, as_dense, is_dense, plain
+from svmcore.arrays import Floats, Indices, Matrix, as_dense, is_dense, plain
 from svmcore.data import DEFAULT_LIMITS, Limits, ReadOptions, Table
 from svmcore.data.cells import BadCell
 from svmcore.data.numerals import is_number
@@ -220,6 +220,14 @@ class Encoder:
         if self._is_matrix:
             return range(self.n_inputs)
         return sorted({j for feature in self.features for j in feature.inputs})
+
+    @property
+    def owners(self) -> Indices:
+        """For each output, the input column that it comes from."""
+        if self._is_matrix:
+            return np.arange(self.n_features)
+        owners = [one.inputs if isinstance(one, Numeric) else [one.inputs[0]] * one.width for one in self.features]
+        return np.fromiter(chain.from_iterable(owners), np.intp)
 
     @property
     def left_out(self) -> tuple[LeftOut, ...]:

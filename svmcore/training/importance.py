@@ -1,6 +1,5 @@
 """Permutation importance (Breiman 2001): how much the held-out loss rises when one column is shuffled."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from scipy import sparse
 from svmcore.arrays import Floats, Matrix, is_dense
 from svmcore.control import Control
 from svmcore.prediction import Machine
-from svmcore.preprocessing import Encoder, Numeric
+from svmcore.preprocessing import Encoder
 from svmcore.training.losses import losses, margins
 
 Rises = dict[int, float]
@@ -31,15 +30,16 @@ def rises_of(
     count = int(np.clip(_COST / (machine.cost * len(encoder.used)), _FEWEST_ROWS, _MOST_ROWS)) // folds
     rows = np.random.default_rng(0).permutation(len(held_out[1]))[:count]
     X, y, weight = (part[rows] for part in held_out)
-    others, found, outputs = X[np.roll(np.arange(len(rows)), 1)], [margins(machine, X, y)], _outputs(encoder)
-    for own in outputs.values():
+    others, found, owners = X[np.roll(np.arange(len(rows)), 1)], [margins(machine, X, y)], encoder.owners
+    columns = np.unique(owners).tolist()
+    for column in columns:
         control.pulse()
         if control.expired():
             return None
-        found.append(margins(machine, _replaced(X, others, own), y))
+        found.append(margins(machine, _replaced(X, others, owners == column), y))
     with np.errstate(over="ignore", invalid="ignore"):
         means = np.average(losses(machine, np.array(found), weight), axis=1, weights=weight)
-        return dict(zip(outputs, np.nan_to_num(means[1:] - means[0], posinf=0).tolist(), strict=True))
+        return dict(zip(columns, np.nan_to_num(means[1:] - means[0], posinf=0).tolist(), strict=True))
 
 
 def shares_of(rises: Sequence[Rises | None], encoder: Encoder) -> dict[str, float] | None:
@@ -51,19 +51,8 @@ def shares_of(rises: Sequence[Rises | None], encoder: Encoder) -> dict[str, floa
     return {encoder.names[j]: sums[j] / whole for j in sorted(sums, key=lambda j: -sums[j])}
 
 
-def _outputs(encoder: Encoder) -> dict[int, list[int]]:
-    outputs = defaultdict(list)
-    for feature, offset in encoder.placed:
-        for slot in range(feature.width):
-            outputs[int(feature.columns[slot]) if isinstance(feature, Numeric) else feature.inputs[0]].append(
-                offset + slot
-            )
-    return outputs
-
-
-def _replaced(X: Matrix, others: Matrix, outputs: list[int]) -> Matrix:
-    chosen = np.zeros(X.shape[1])
-    chosen[outputs] = 1
+def _replaced(X: Matrix, others: Matrix, outputs: NDArray[np.bool_]) -> Matrix:
+    chosen = outputs.astype(np.float64)
     if is_dense(X):
         return np.where(chosen, others, X)
     return (X @ sparse.diags(1 - chosen) + others @ sparse.diags(chosen)).tocsr().sorted_indices()

@@ -14,17 +14,23 @@ from svmcore.control import Control, Progress
 from svmcore.data import DEFAULT_LIMITS, Limits
 from svmcore.errors import FitWarning, InputError
 from svmcore.model import Model
+from svmcore.prediction import Machine
+from svmcore.preprocessing import Encoder
 from svmcore.report import Report, Tuning, Validation, machine_facts
-from svmcore.spec import TrainSpec
+from svmcore.shapley import Reference
+from svmcore.spec import REGRESSORS, TrainSpec
 from svmcore.training.dataset import Dataset, gather
 from svmcore.training.fingerprint import fingerprint
+from svmcore.training.held_out import HeldOut
 from svmcore.training.importance import Rises, shares_of
 from svmcore.training.inheritance import inherit
+from svmcore.training.intervals import fit_spread
 from svmcore.training.leakage import plan_split
 from svmcore.training.streaming import Counts, fit_large_file, read_or_sample
+from svmcore.training.thresholds import check_threshold, choose_threshold, decided
 from svmcore.training.trainer import Fit, Trainer
 from svmcore.training.tuning import ParameterGrid, tune
-from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, validate
+from svmcore.training.validation import FEWEST_ROWS, OutOfTime, Splits, hold_out, measured
 
 # The search's share of max_time. The final fit has more rows and no warm start, so it is planned for half the rest.
 _SEARCH_SHARE = 0.5
@@ -61,6 +67,7 @@ def train(
 
     tuned = spec.tune and _can_tune(trainer, dataset, notes)
     splits = _splits(dataset, tuned, notes) if spec.validation else None
+    check_threshold(dataset, splits is not None)
     searched, fitted = _milestones(tuned, splits, large.rows / len(table) if large else 1)
     tuning = None
     if tuned:
@@ -80,7 +87,11 @@ def train(
     machine, encoder = fit.machine, encoder.with_geometry(fit.geometry)
     notes += _fit_notes(fit, dataset)
     part = control.part("validate", fitted, 1)
-    validation, rises = _validate(splits, tuning, seconds, part, notes) if splits else (None, [])
+    periods, rises = _hold_out(splits, tuning, (encoder, machine), seconds, part, notes) if splits else ([], [])
+    threshold = choose_threshold(dataset, machine, periods[0] if periods else None)
+    periods = [decided(period, threshold) for period in periods]
+    validation = measured(periods, splits.method, machine, threshold) if splits and periods else None
+    notes += _validation_notes(validation) if validation else []
     if large and validation:
         validation = validation.model_copy(update={"method": f"{validation.method} of a sample of {len(table):,} rows"})
 
@@ -89,6 +100,7 @@ def train(
         target=None if spec.target is None else table.names[table.find(spec.target)],
         classes=dataset.classes,
         positive=dataset.positive,
+        threshold=threshold,
         min_prediction=counts.min_prediction,
         rows=counts.rows,
         rows_without_target=counts.unlabelled,
@@ -104,10 +116,12 @@ def train(
         data_hash=fingerprint(source, table, y, sample_weight),
         **machine_facts(machine),
     )
+    reference = Reference.of(encoder, trainer.X, dataset.weight)
+    spread = fit_spread(periods[0], encoder, machine) if periods and dataset.type in REGRESSORS else None
     control.part("done", 1, 1).report(1)
     if not report.converged:
         warnings.warn("; ".join(machine.warnings), FitWarning, stacklevel=2)
-    return Model(spec, report, encoder, machine)
+    return Model(spec, report, encoder, machine, reference=reference, spread=spread)
 
 
 def _in_order(progress: Callable[[Progress], object]) -> Callable[[Progress], None]:
@@ -163,23 +177,30 @@ def _tune(trainer: Trainer, control: Control, notes: list[str]) -> Tuning:
     return tuning
 
 
-def _validate(
-    splits: Splits, tuning: Tuning | None, fit_seconds: float, control: Control, notes: list[str]
-) -> tuple[Validation | None, list[Rises | None]]:
+def _hold_out(
+    splits: Splits,
+    tuning: Tuning | None,
+    final: tuple[Encoder, Machine],
+    fit_seconds: float,
+    control: Control,
+    notes: list[str],
+) -> tuple[list[HeldOut], list[Rises | None]]:
     try:
         if control.remaining() < fit_seconds / 2:
             raise OutOfTime
-        validation, rises = validate(splits, tuning, control)
+        return hold_out(splits, tuning, final, control)
     except OutOfTime:
         notes.append("validation was dropped to keep within max_time: raise max_time to have it")
     except InputError as error:
         notes.append(f"validation was skipped, because a fit without the held-out rows failed: {error}")
-    else:
-        notes += validation.warnings
-        if unmeasured := [one.label for one in validation.per_class or () if one.recall is None]:
-            notes.append(f"validation does not cover the classes {unmeasured[:5]}: they have too few rows")
-        return validation, rises
-    return None, []
+    return [], []
+
+
+def _validation_notes(validation: Validation) -> list[str]:
+    notes = list(validation.warnings)
+    if unmeasured := [one.label for one in validation.per_class or () if one.recall is None]:
+        notes.append(f"validation does not cover the classes {unmeasured[:5]}: they have too few rows")
+    return notes
 
 
 def _fit_notes(fit: Fit, dataset: Dataset) -> list[str]:

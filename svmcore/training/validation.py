@@ -1,18 +1,23 @@
 """Held-out metrics of the whole recipe: the encoder, the search and the fit never see the rows they are scored on."""
 
 from contextlib import suppress
+from dataclasses import replace
 from statistics import stdev
 
 import numpy as np
 
-from svmcore.arrays import Indices
+from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
 from svmcore.errors import InputError
 from svmcore.model.metrics import Predictions, measure
-from svmcore.report import Tuning, Validation
+from svmcore.prediction import Machine
+from svmcore.preprocessing import Encoder
+from svmcore.report import Threshold, Tuning, Validation
 from svmcore.training.dataset import Dataset
+from svmcore.training.held_out import HeldOut
 from svmcore.training.importance import Rises, rises_of
 from svmcore.training.parallel import LEARNING_ROWS, run_each
+from svmcore.training.thresholds import threshold_table
 from svmcore.training.trainer import ran_out_of_time
 from svmcore.training.tuning import tune
 
@@ -22,6 +27,9 @@ _CROSS_VALIDATED_ROWS = 5000
 _NESTED_ROWS = 2000
 _FITS_IN_A_SEARCH = 80
 _PERIODS = 3
+_COMPARED_ROWS = 1000
+
+Final = tuple[Encoder, Machine]
 
 
 class OutOfTime(Exception):
@@ -56,24 +64,36 @@ class Splits:
         return self.folds[fold].test
 
 
-def validate(splits: Splits, tuning: Tuning | None, control: Control) -> tuple[Validation, list[Rises | None]]:
-    """The metrics and each fold's importances. With one split, `tuning` must have searched `splits.fitted(0)` alone.
+def hold_out(
+    splits: Splits, tuning: Tuning | None, final: Final, control: Control
+) -> tuple[list[HeldOut], list[Rises | None]]:
+    """The held-out answers and each fold's importances. With one split, `tuning` must have searched `fitted(0)` alone.
 
     How well a model holds over time varies from one period to the next, which the latest alone cannot show. So two
-    earlier periods are scored too, and one that did clearly worse is reported instead. The search has seen those,
-    which can only make them less likely to be chosen.
+    earlier periods follow it in the list. The search has seen those, which can only make them look better.
     """
-    if not (splits.in_time and splits.count == 1):
-        return _score(splits, tuning, control)
-    latest, rises = _score(splits, tuning, control.part(None, 0, 1 / _PERIODS))
+    in_time = splits.in_time and splits.count == 1
+    latest, rises = _answers(splits, tuning, final, control.part(None, 0, 1 / _PERIODS if in_time else 1))
     periods = [latest]
     with suppress(InputError, OutOfTime):
-        while len(periods) < _PERIODS and (splits := Splits(splits.fitted(0), tuned=False)).count == 1:
+        while in_time and len(periods) < _PERIODS and (splits := Splits(splits.fitted(0), tuned=False)).count == 1:
             if len(splits.held_out(0)) < FEWEST_ROWS:
                 break
             part = control.part(None, len(periods) / _PERIODS, (len(periods) + 1) / _PERIODS)
-            periods.append(_score(splits, tuning, part, importance=False)[0])
-    return _cautious(periods), rises
+            periods.append(_answers(splits, tuning, final, part, importance=False)[0])
+    return periods, rises
+
+
+def measured(periods: list[HeldOut], method: str, machine: Machine, threshold: Threshold | None) -> Validation:
+    def of(held: HeldOut) -> Validation:
+        dataset = held.dataset
+        truth = None if dataset.y is None else held.truth
+        found = measure(
+            held.predictions, truth, held.weight, dataset.classes, dataset.positive, held.clusters, threshold
+        )
+        return Validation(method=method, **dict(found))
+
+    return _cautious(list(map(of, periods))).model_copy(update={"thresholds": threshold_table(periods[0], machine)})
 
 
 def _cautious(periods: list[Validation]) -> Validation:
@@ -97,9 +117,9 @@ def _errors(found: Validation) -> tuple[float, float]:
     return (0, 0) if found.r2 is None else (1 - found.r2, 1)
 
 
-def _score(
-    splits: Splits, tuning: Tuning | None, control: Control, importance: bool = True
-) -> tuple[Validation, list[Rises | None]]:
+def _answers(
+    splits: Splits, tuning: Tuning | None, final: Final, control: Control, importance: bool = True
+) -> tuple[HeldOut, list[Rises | None]]:
     dataset = splits.dataset
     folds = range(splits.count)
 
@@ -113,16 +133,28 @@ def _score(
         if fit.cut_short or ran_out_of_time(fit.machine) or (splits.nested and own and not own.complete):
             raise OutOfTime
         rows, rises = splits.held_out(fold), None
-        X = encoder.with_geometry(fit.geometry).transform(dataset.table.take(rows))
+        encoder = encoder.with_geometry(fit.geometry)
+        X = encoder.transform(dataset.table.take(rows))
         if importance and dataset.y is not None:
             rises = rises_of(encoder, fit.machine, (X, dataset.y[rows], dataset.weight[rows]), len(folds), part)
-        return Predictions.of(fit.machine, X, fitted.min_prediction), rises
+        found = Predictions.of(fit.machine, X, fitted.min_prediction)
+        if dataset.spec.threshold is not None and found.scores is not None:
+            found = replace(found, scores=_on_final_scale(found.scores, fitted, (encoder, fit.machine), final))
+        return found, rises
 
     fits = len(folds) * (_FITS_IN_A_SEARCH if splits.nested else 1)
     answers = run_each(answer, folds, control, fits * (len(dataset) + LEARNING_ROWS * (dataset.spec.kernel == "auto")))
-    predictions = Predictions.joined([one for one, _ in answers])
     rows = np.concatenate([splits.held_out(fold) for fold in folds])
-    truth = None if dataset.y is None else dataset.y[rows]
-    clusters = dataset.splitter.take(rows).clusters()
-    metrics = measure(predictions, truth, dataset.weight[rows], dataset.classes, dataset.positive, clusters)
-    return Validation(method=splits.method, **dict(metrics)), [rises for _, rises in answers]
+    return HeldOut(dataset, rows, Predictions.joined([one for one, _ in answers])), [rises for _, rises in answers]
+
+
+def _on_final_scale(scores: Floats, fitted: Dataset, own: Final, final: Final) -> Floats:
+    """A fold's scores, moved and stretched to be like the final model's.
+
+    More rows, or another C or gamma, change the size of a model's scores. The two models are compared on rows that
+    both were fitted on, which flatter both alike.
+    """
+    rows = fitted.table.take(np.sort(np.random.default_rng(0).permutation(len(fitted))[:_COMPARED_ROWS]))
+    before, after = (machine.decision(encoder.transform(rows)) for encoder, machine in (own, final))
+    stretch = float(after.std() / before.std()) if before.std() else 1.0
+    return (scores - float(before.mean())) * stretch + float(after.mean())
