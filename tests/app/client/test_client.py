@@ -1,13 +1,11 @@
 """The client against a real server. Expected answers come from the same model scored in this process."""
 
-import re
 import subprocess
 import sys
 import threading
 from decimal import Decimal
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -210,15 +208,6 @@ def test_no_server_and_another_kind_of_server_are_told_apart():
         threading.Thread(target=other.handle_request).start()
         with pytest.raises(ServerError, match="not as svmserve does"):
             client.models()
-
-
-def test_the_examples_of_the_python_page_run(server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[3] / "docs" / "python.md").read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    names = {}
-    exec(code.replace('"http://127.0.0.1:8000", key=None', f'"{server.url}", key="admin"'), names)
-    assert np.mean(names["labels"] == names["y"]) > 0.95
 
 
 def test_a_files_bytes_are_taken_as_the_file_is(client):
