@@ -70,6 +70,8 @@ class Table:
         self.taken: tuple[int, ...] = ()  # where the target and the weights stood
         self.ordered = True  # whether the order of the columns was chosen, as that of JSON keys is not
         self.labels: Column | None = None  # those of a LIBSVM file
+        self.rejected: dict[int, str] | None = None  # where bad rows are set aside: the reason, by row that was read
+        self.unread: dict[int, str] = {}  # the text of those that could not be read as rows, and so are blank here
         self._columns = dict(enumerate(columns))
         self.numbered_by = "row" if lines is None else "line"
         self._lines = lines
@@ -164,6 +166,12 @@ class Table:
 
     def place(self, row: int) -> str:
         return str(self.places([row]))
+
+    def reject(self, row: int, reason: str) -> None:
+        """Refuse the table because of this row that was read, or set the row aside if that was asked for."""
+        if self.rejected is None:
+            raise InputError(reason)
+        self.rejected.setdefault(row, reason)
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:

@@ -25,6 +25,7 @@ from svmcore.preprocessing.findings import Encoded, Findings
 from svmcore.preprocessing.fitting import FeatureFitter
 from svmcore.preprocessing.geometry import Geometry
 from svmcore.preprocessing.inputs import Inputs
+from svmcore.preprocessing.lenient import LenientInputs
 from svmcore.preprocessing.numeric import Numeric, standardise
 from svmcore.preprocessing.rows import RowEncoder
 from svmcore.preprocessing.sparse import Sparse
@@ -100,11 +101,20 @@ class Encoder:
         return Encoder(self.schema, self.features, self.reasons, self.encoding, geometry)
 
     def read(
-        self, source: Any, options: ReadOptions = DETECT, *, name: str | None = None, limits: Limits = DEFAULT_LIMITS
+        self,
+        source: Any,
+        options: ReadOptions = DETECT,
+        *,
+        name: str | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+        lenient: bool = False,
     ) -> Iterator[Table]:
-        """Data to score, in batches whose encoded rows are small. The model settles what the data leaves open."""
+        """Data to score, in batches whose encoded rows are small. The model settles what the data leaves open.
+
+        With `lenient`, a bad row is no error, here or in `encode`: it counts as empty, and its table has the reason.
+        """
         step = _BATCH_VALUES if self.sparse else max(1, _BATCH_VALUES // self.n_features)
-        for table in read_batches(source, options, name=name, limits=limits, expect=self.expected):
+        for table in read_batches(source, options, name=name, limits=limits, expect=self.expected, lenient=lenient):
             if len(table) <= step:
                 yield table
             else:
@@ -145,14 +155,17 @@ class Encoder:
     def _encode_table(self, table: Table, findings: Findings) -> Encoded:
         if table.sparse and not self.numeric:
             raise InputError(f"sparse rows hold only numbers, but {self.schema.takes()}: send lists or named rows")
-        inputs, first, base = Inputs(self.schema, table, self.used), self.features[0], table.dialect.index_base
+        inputs = (Inputs if table.rejected is None else LenientInputs)(self.schema, table, self.used)
+        first, base = self.features[0], table.dialect.index_base
         findings.note(*table.notes)
         if base is not None and table.width > self.n_inputs and not (isinstance(first, Sparse) and first.spill):
             past = np.flatnonzero(table.pick(table.matrix)[:, self.n_inputs :].getnnz(axis=1))
             if len(past):
                 text = f": indices past the model's last, {self.n_inputs - 1 + base}, were ignored"
                 findings.add((-1, 0), inputs.places(past), text)
-        return findings.encoded(self._vectors(inputs), inputs.flags, self.names, len(self.used), inputs.places)
+        X = self._vectors(inputs)
+        rejected = np.flatnonzero([row in table.rejected for row in table.rows.tolist()]) if table.rejected else ()
+        return findings.encoded(X, inputs.flags, self.names, len(self.used), inputs.places, rejected)
 
     def _vectors(self, inputs: Inputs) -> Matrix:
         rows, width = len(inputs), self.n_features

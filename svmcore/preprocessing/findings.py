@@ -24,7 +24,7 @@ Flags = dict[tuple[int, State], tuple[Any, Any]]
 
 
 class Encoded(NamedTuple):
-    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value, so their scores are void."""
+    """`X` is a finite float64 array or CSR matrix. The rows in `empty` had no value or were set aside: no score."""
 
     X: Any
     warnings: tuple[str, ...] = ()
@@ -50,14 +50,19 @@ class Findings:
             places = Places(first.word, (first.numbers + places.numbers)[:10], first.total + places.total)
         self._found[key] = places, text
 
-    def encoded(self, X: Any, flags: Flags, names: Any, used: int, places: Callable[[Any], Places]) -> Encoded:
+    def encoded(
+        self, X: Any, flags: Flags, names: Any, used: int, places: Callable[[Any], Places], rejected: Any = ()
+    ) -> Encoded:
         """`X` with every warning so far. `used` is the number of input columns that the features read."""
         blank = [rows for (_, state), (rows, _) in flags.items() if state in (State.EMPTY, State.UNUSUAL_GAP)]
         empty: Any = ()
         if len(blank) == used:
             empty = np.flatnonzero(np.bincount(np.concatenate(blank)) == used)
-        if len(empty):
-            self.add((-2, 0), places(empty), ": no value at all, so no answer")
+        if len(unanswered := np.setdiff1d(empty, rejected) if len(rejected) else empty):
+            self.add((-2, 0), places(unanswered), ": no value at all, so no answer")
+        if len(rejected):
+            self.add((-3, 0), places(rejected), ": set aside, so no answer")
+            empty = np.union1d(rejected, np.asarray(empty, np.intp))
         for (column, state), (rows, detail) in flags.items():
             if len(own := np.setdiff1d(rows, empty, assume_unique=True) if len(empty) else rows):
                 self.add((column, state), places(own), f", column {shown(names[column])}: {_meaning(state, detail)}")

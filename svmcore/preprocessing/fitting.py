@@ -69,7 +69,7 @@ class FeatureFitter:
         low, high = (reduce.reduce(values, axis=0).astype(np.float64) for reduce in (np.fmin, np.fmax))
         for slot in np.flatnonzero(np.isinf(low) | np.isinf(high))[:1].tolist():
             row = int(np.isinf(values[:, slot]).argmax())
-            raise self._inputs.refuse(listed[slot], row, "a finite number", values[row, slot])
+            self._inputs.refuse(listed[slot], np.array([row]), values[[row], slot])
         mean, deviation = moments(values, self._weight)
         indicators: list[Feature] = []
         for slot, column in enumerate(listed):

@@ -1,6 +1,6 @@
 """A table's columns as a model's inputs: matched to the schema, and read by it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,8 @@ from svmcore.preprocessing.findings import Flags, State
 from svmcore.readers.objects import csr
 from svmcore.schema import Field, Schema
 from svmcore.schema.field import date_order
+
+TOO_LARGE = "a number of a size that can be scaled"
 
 
 class Inputs:
@@ -39,16 +41,15 @@ class Inputs:
     def places(self, rows: Any) -> Places:
         return self.table.places(self.table.rows[rows])
 
-    def refuse(self, column: int, row: int, expected: str, cell: object) -> InputError:
-        fault = BadCell(expected, cell)
-        return InputError(f"{self.places([row])}, column {shown(self.schema.names[column])}: {fault}")
+    def refuse(self, column: int, rows: Ints, values: Floats) -> None:
+        """These rows, whose `values` in this column give no finite output."""
+        faults = (BadCell("a finite number" if np.isinf(cell).any() else TOO_LARGE, cell.tolist()) for cell in values)
+        self._reject(column, rows, faults)
 
     def number(self, column: int) -> Floats:
         """With NaN where a cell is empty."""
-        # A column cannot overrule the file's decimal mark, nor a later batch the mark that the first was read with.
-        settle = self.table.start == 0 and not self.table.dialect.decimal
         with self._blaming(column):
-            values: Floats = self.table.pick(self._field(column).numbers(self._column(column), settle))
+            values: Floats = self.table.pick(self._field(column).numbers(self._column(column), self._may_settle))
         return values
 
     def numbers(self, columns: Sequence[int]) -> Any:
@@ -94,6 +95,17 @@ class Inputs:
         with self._blaming(column):
             vectors: Floats = self.table.pick(self._field(column).vectors(self._column(column)))
         return vectors
+
+    @property
+    def _may_settle(self) -> bool:
+        """A column cannot overrule the file's decimal mark, nor a later batch the mark that the first was read with."""
+        return self.table.start == 0 and not self.table.dialect.decimal
+
+    def _reject(self, column: int, rows: Ints, faults: Iterable[object]) -> None:
+        table, name = self.table, shown(self.schema.names[column])
+        read = table.rows[rows]
+        for row, number, fault in zip(read.tolist(), table.numbers[read].tolist(), faults, strict=True):
+            table.reject(row, f"{table.numbered_by} {number}, column {name}: {fault}")
 
     def _field(self, column: int) -> Field:
         own, table, dialect = self.schema[column], self.table, self.table.dialect

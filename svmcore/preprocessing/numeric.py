@@ -13,10 +13,9 @@ from svmcore.data.cells import BadCell, Ints
 from svmcore.kernels.jit import compiled
 from svmcore.preprocessing.feature import NEVER_SEEN, OneColumn
 from svmcore.preprocessing.findings import State
-from svmcore.preprocessing.inputs import Inputs
+from svmcore.preprocessing.inputs import TOO_LARGE, Inputs
 from svmcore.schema import Field, Schema
 
-TOO_LARGE = "a number of a size that can be scaled"
 _BLOCK_CELLS = 1 << 16
 # Any value below this scales without overflow, for all but absurd scales.
 _ORDINARY = 1e150
@@ -82,9 +81,9 @@ class Numeric:
         odd = ~((values > low) & (values < high) & np.isfinite(X))
         for slot in np.flatnonzero(odd.any(axis=0)).tolist():
             rows = np.flatnonzero(odd[:, slot])
-            for row in rows[np.isinf(X[rows, slot])][:1].tolist():
-                expected = "a finite number" if np.isinf(values[row, slot]) else TOO_LARGE
-                raise inputs.refuse(columns[slot], row, expected, values[row, slot])
+            if len(bad := rows[np.isinf(X[rows, slot])]):
+                inputs.refuse(columns[slot], bad, values[bad, slot])
+                X[bad, slot] = 0
             empty = np.isnan(values[rows, slot])
             X[rows[empty], slot] = (self.fill[slot] - self.center[slot]) / self.scale[slot]
             inputs.flag(columns[slot], self._gap(slot), rows[empty])
@@ -149,8 +148,9 @@ class Vector(OneColumn):
 
     def transform(self, inputs: Inputs) -> Matrix:
         X = self._outputs(values := inputs.vectors(self.column))
-        for row in np.flatnonzero(np.isinf(X).any(axis=1))[:1].tolist():
-            raise inputs.refuse(self.column, row, TOO_LARGE, values[row].tolist())
+        if len(bad := np.flatnonzero(np.isinf(X).any(axis=1))):
+            inputs.refuse(self.column, bad, values[bad])
+            X[bad] = 0
         inputs.flag(self.column, State.EMPTY, np.flatnonzero(np.isnan(values).all(axis=1)))
         return X
 

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from svmcore.arrays import Floats, Matrix
 from svmcore.data.cells import Ints
-from svmcore.errors import InputError
 from svmcore.preprocessing.findings import State
 from svmcore.preprocessing.inputs import Inputs
 from svmcore.preprocessing.numeric import moments
@@ -70,17 +69,20 @@ class Sparse:
         limits = self._of_scaled(self.limit, matrix.indices, np.inf)
         values = matrix.data.clip(-limits, limits) / self.divisors(matrix.indices)
         if not np.isfinite(values).all():
-            row = matrix.indptr.searchsorted(np.isinf(values).argmax(), side="right") - 1
-            raise InputError(f"{inputs.places([row])}: a value is too large to be scaled: correct it")
+            table, bad = inputs.table, np.flatnonzero(np.isinf(values))
+            for row in table.rows[matrix.indptr.searchsorted(bad, side="right") - 1].tolist():
+                table.reject(row, f"{table.place(row)}: a value is too large to be scaled: correct it")
+            values[bad] = 0
         return csr(values, matrix.indices, matrix.indptr, (matrix.shape[0], self.width))
 
     def _from_dense(self, inputs: Inputs) -> Any:
         values = inputs.numbers(range(self.size))
-        for column in np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist():
-            for row in np.flatnonzero(np.isinf(values[:, column]))[:1].tolist():
-                raise inputs.refuse(column, row, "a finite number", values[row, column])
+        columns = np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist()
+        for column in columns:
+            if len(bad := np.flatnonzero(np.isinf(values[:, column]))):
+                inputs.refuse(column, bad, values[bad, column])
             inputs.flag(column, State.EMPTY, np.flatnonzero(np.isnan(values[:, column])))
-        return sparse.csr_matrix(np.nan_to_num(values) if inputs.flags else values, dtype=np.float64)
+        return sparse.csr_matrix(np.nan_to_num(values, posinf=0, neginf=0) if columns else values, dtype=np.float64)
 
     def decode(self, outputs: Any, schema: Schema) -> dict[int, object]:
         row = sparse.csr_matrix(outputs)[:, : self.size]

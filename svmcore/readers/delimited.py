@@ -1,7 +1,7 @@
 """CSV, TSV and their kin, through Arrow. Every cell is read as text: what a column holds is for the schema to say."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from svmcore.data.cells import shown
 from svmcore.data.column import decimal_mark
 from svmcore.errors import InputError
 from svmcore.readers.headers import finished_table
+from svmcore.readers.lenient import Unread, check_blanks, set_lines_aside
 from svmcore.readers.quoting import NO_SEPARATOR, cells_of, respelt
 from svmcore.readers.request import Request
 from svmcore.readers.sniffing import sniff
@@ -36,22 +37,25 @@ def read_delimited(text: TextStream, request: Request) -> Iterator[Table]:
         # The rows are block[start:end]. A block may be the whole file, so it is not copied to cut them out.
         last, end = text.at_end, _end_of_rows(block, start, separator, text.at_end)
         if end > start:
-            if repeated and (at := _line_start(block, repeated, start, end)) >= 0:
-                again = line + block.count(b"\n", start, at)
-                raise InputError(f"line {again} repeats the header, as where files were joined: remove it")
+            unread: dict[int, Unread] = {}
+            refuse = unread.__setitem__ if request.lenient else _raise
+            for number in _lines_that_are(repeated, block, start, end, line) if repeated else ():
+                reason = f"line {number} repeats the header, as where files were joined: remove it"
+                refuse(number, Unread(reason, (repeated or b"").decode().rstrip("\n")))
             count, quoted = block.count(b"\n", start, end), block.find(b'"', start, end) >= 0
             if count > request.limits.rows and not quoted and block.find(b"\n\n", start, end) < 0:
                 request.limits.check_shape(count, header.width)
             lines: Sequence[int] = range(line, line + count)
             if not (cells := _regular(block, start, end, count, separator, header.width)):
-                cells, lines, used = _irregular(block[start:end], line, separator, header.width, last)
+                cells, lines, used = _irregular(block[start:end], line, separator, header.width, last, refuse)
                 end, count = start + used, block.count(b"\n", start, start + used)
             if len(lines):
                 columns = [Column(own) for own in cells]
                 if first and dialect.decimal is None:
                     bare_commas = separator == "," and not quoted
                     dialect = dialect.found(decimal="." if bare_commas else decimal_mark(columns, dialect.separator))
-                table = finished_table(columns, header, dialect, lines, whole=first and last)
+                table = finished_table(columns, header, dialect, lines, first and last, request.lenient)
+                set_lines_aside(table, unread)
                 if first and not table.named and table.width < header.width == request.expected.ambiguous_width:
                     raise InputError(
                         "each line ends in a separator, which may be padding, or an empty last column after the "
@@ -65,6 +69,17 @@ def read_delimited(text: TextStream, request: Request) -> Iterator[Table]:
         block, start = block[end:] + text.take(), 0
     if first:
         raise InputError("the file has a header but no rows: add some, or set header=false if that line is data")
+
+
+def _raise(_: int, fault: Unread) -> None:
+    raise InputError(fault.reason) from None
+
+
+def _lines_that_are(text: bytes, block: bytes, start: int, end: int, line: int) -> Iterator[int]:
+    while (at := _line_start(block, text, start, end)) >= 0 and at < end:
+        line += block.count(b"\n", start, at)
+        yield line
+        start, line = at + len(text), line + 1
 
 
 def _line_start(block: bytes, line: bytes, start: int, end: int) -> int:
@@ -101,7 +116,9 @@ def _regular(block: bytes, start: int, end: int, count: int, separator: str, wid
     return list(table.columns) if table.num_rows == count else None
 
 
-def _irregular(rows: bytes, line: int, separator: str, width: int, last: bool) -> tuple[list[Any], Any, int]:
+def _irregular(
+    rows: bytes, line: int, separator: str, width: int, last: bool, refuse: Callable[[int, Unread], None]
+) -> tuple[list[Any], Any, int]:
     """The columns, the line of each row, and how many bytes they took. Blank lines are rows only in a lone column."""
     regular, used = respelt(rows, separator, width, last)
     records, mark = regular.split(b"\n")[:-1], "\t" if separator == " " else separator
@@ -114,21 +131,33 @@ def _irregular(rows: bytes, line: int, separator: str, width: int, last: bool) -
     ]
     if not kept:
         return [], [], used
+
+    def parsed() -> Any:
+        return _parse(b"".join([records[i] + b"\n" for i in kept]), mark, width, quoted=True)
+
     try:
-        table = _parse(b"".join([records[i] + b"\n" for i in kept]), mark, width, quoted=True)
-    except pa.ArrowInvalid as error:
+        table = parsed()
+    except pa.ArrowInvalid:
+        texts, blank, count = rows.split(b"\n"), mark.encode() * (width - 1), 0
         for i in kept:
             if (found := len(cells_of(records[i], mark))) != width:
-                raise _ragged(int(numbers[i]), rows.split(b"\n")[numbers[i] - line], found, width, mark) from None
-        raise InputError(f"the rows from line {line} cannot be read ({error!s:.200}): save them as CSV") from None
+                number = int(numbers[i])
+                own = texts[number - line : number - line + heights[i]]
+                refuse(number, Unread(_ragged(number, own[0], found, width, mark), b"\n".join(own).decode()))
+                records[i] = blank
+                check_blanks(count := count + 1, width)
+        try:
+            table = parsed()
+        except pa.ArrowInvalid as error:
+            raise InputError(f"the rows from line {line} cannot be read ({error!s:.200}): save them as CSV") from None
     broken = b"\r" in regular
     return [pc.replace_substring(own, "\r", "\n") if broken else own for own in table.columns], numbers[kept], used
 
 
-def _ragged(number: int, line: bytes, found: int, width: int, separator: str) -> InputError:
+def _ragged(number: int, line: bytes, found: int, width: int, separator: str) -> str:
     if line.count(b'"') % 2 and re.search(rb'(?:^|%s) *"' % re.escape(separator.encode()), line):
-        return InputError(f'line {number} opens a quote that is not closed: close it, or write the quote as ""')
-    return InputError(
+        return f'line {number} opens a quote that is not closed: close it, or write the quote as ""'
+    return (
         f"line {number} has {found} cell(s) where the table has {width}: {shown(line.decode().strip())}: "
         "correct or remove it, and quote cells that hold the separator"
     )

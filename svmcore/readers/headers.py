@@ -49,7 +49,12 @@ def find_header(
 
 
 def finished_table(
-    columns: list[Column], header: Header, dialect: Dialect, lines: Sequence[int], whole: bool = True
+    columns: list[Column],
+    header: Header,
+    dialect: Dialect,
+    lines: Sequence[int],
+    whole: bool = True,
+    lenient: bool = False,
 ) -> Table:
     """A table of the rows under this header. With `whole`, they are all that the file has."""
     names = header.names
@@ -69,6 +74,7 @@ def finished_table(
             names = None
             notes.append(f"line {dialect.skipped_lines} was read as a header that numbers the columns")
     table = Table(columns, names, dialect=dialect, notes=notes, lines=lines)
+    table.rejected = {} if lenient else None
     if whole:
         _refuse_totals(table)
     return table
@@ -137,7 +143,7 @@ def _refuse_totals(table: Table) -> None:
         *values, stated = (numbers[code] or 0.0 for code in codes.tolist())
         total = sum(values)
         if total and math.isclose(total, stated, rel_tol=1e-3):
-            raise InputError(f"{table.place(last)} holds the totals of the rows above it: remove it")
+            table.reject(last, f"{table.place(last)} holds the totals of the rows above it: remove it")
 
 
 def _table_start(rows: list[list[str]], filled: list[int], width: int, request: Request, row_names: bool) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 from svmcore.data import Table
 from svmcore.data.cells import folded, listed, shown
 from svmcore.errors import InputError
+from svmcore.readers.lenient import Unread, evened, set_aside
 from svmcore.readers.objects import from_rows, is_sparse_row
 from svmcore.readers.request import Request
 from svmcore.readers.streams import TextStream
@@ -27,6 +28,9 @@ def read_json(text: TextStream, request: Request) -> Iterator[Table]:
     size, count, absent = 0, 0, set(request.expected.needed or request.expected.names)
 
     def table(whole: bool) -> Table:
+        unread: dict[int, Unread] = {}
+        if request.lenient:
+            rows[:], unread = evened(rows, request, count - len(rows))
         # A key that the rows of one batch all lack is an empty cell like any other, if it turns up in another.
         if isinstance(rows[0], dict) and not whole and not is_sparse_row(rows[0]):
             present = set(map(folded, set(chain.from_iterable(row for row in rows if isinstance(row, dict)))))
@@ -36,9 +40,10 @@ def read_json(text: TextStream, request: Request) -> Iterator[Table]:
             absent.clear()
         made = from_rows(rows, request.limits, None if is_array else lines, count - len(rows), request.expected.width)
         made.dialect = request.dialect.found(format="json")
+        set_aside(made, unread.items())
         return made
 
-    for row, line, length in _elements(text) if is_array else _lines(text):
+    for row, line, length in _elements(text) if is_array else _lines(text, request.lenient):
         if rows and request.batch_bytes and size * _GROWTH > request.batch_bytes:
             yield table(whole=False)
             rows, lines, size = [], [], 0
@@ -63,7 +68,7 @@ def _is_array(head: bytes) -> bool:
     )
 
 
-def _lines(text: TextStream) -> Iterator[tuple[Any, int, int]]:
+def _lines(text: TextStream, lenient: bool) -> Iterator[tuple[Any, int, int]]:
     number = 0
     while block := text.take():
         for line in block[:-1].split(b"\n"):
@@ -73,7 +78,10 @@ def _lines(text: TextStream) -> Iterator[tuple[Any, int, int]]:
                     yield json.loads(line.decode()), number, len(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
-                raise InputError(f"line {number} is not one JSON value ({cause}): write one row a line") from None
+                reason = f"line {number} is not one JSON value ({cause}): write one row a line"
+                if not lenient:
+                    raise InputError(reason) from None
+                yield Unread(reason, line.decode()), number, len(line)
 
 
 def _elements(text: TextStream) -> Iterator[tuple[Any, int, int]]:

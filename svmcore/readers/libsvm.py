@@ -1,8 +1,10 @@
 """The LIBSVM format: a label, then index:value pairs, on each line."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,6 +16,7 @@ from svmcore.arrays import Floats
 from svmcore.data import Column, Table
 from svmcore.data.cells import Ints, shown
 from svmcore.errors import InputError
+from svmcore.readers.lenient import Unread, set_lines_aside
 from svmcore.readers.objects import csr
 from svmcore.readers.request import Request
 from svmcore.readers.streams import TextStream
@@ -24,6 +27,7 @@ _FIRST_WORD = re.compile(rb"\s*(?:" + _LABEL + rb"\s*$|(?:\d+(?:,\d+)+\s|[^\s,;]
 _LABEL_ONLY = re.compile(rb"\s*" + _LABEL + rb"\s*")
 _IGNORED = re.compile(rb"#[^\n]*|\bqid:\d+")
 _PAIR = re.compile(r"\d{1,18}:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_EXPECTED_PAIR = "expected index:value with a finite value, like 3:0.5, got "
 _BLOCK_BYTES = 1 << 22
 
 
@@ -40,7 +44,7 @@ def read_libsvm(text: TextStream, request: Request) -> Iterator[Table]:
     """Indices count as the model's do; failing that, from 0 if the first batch has an index 0 and otherwise from 1."""
     line, base = 1, request.expected.index_base
     while block := text.take():
-        if (table := libsvm_table(block, line, base, request)) is not None:
+        if (table := (_lenient_table if request.lenient else libsvm_table)(block, line, base, request)) is not None:
             base = table.dialect.index_base
             yield table
         line += block.count(b"\n")
@@ -84,6 +88,33 @@ def libsvm_table(data: bytes, line: int, index_base: int | None, request: Reques
     return table
 
 
+def _lenient_table(data: bytes, line: int, index_base: int | None, request: Request) -> Table | None:
+    with suppress(InputError):
+        return libsvm_table(data, line, index_base, request)
+    texts, unread = data.split(b"\n"), {}
+    for at, text in enumerate(texts):
+        if fault := _fault(_IGNORED.sub(b"", text).decode().split(), index_base or 0):
+            unread[line + at], texts[at] = Unread(f"line {line + at}: {fault}", text.decode()), b"0"
+    if (table := libsvm_table(b"\n".join(texts), line, index_base, request)) is not None:
+        set_lines_aside(table, unread)
+    return table
+
+
+def _fault(words: list[str], base: int) -> str | None:
+    if words and ":" not in words[0] and "," in (label := words.pop(0)):
+        return f"expected one label, got {shown(label)}"
+    if bad := next(filter(_is_no_pair, words), None):
+        return _EXPECTED_PAIR + shown(bad)
+    indices = {int(word.partition(":")[0]) for word in words}
+    if len(indices) < len(words) or min(indices, default=base) < base:
+        return f"expected each index once, counting from {base}"
+    return None
+
+
+def _is_no_pair(word: str) -> bool:
+    return not _PAIR.fullmatch(word) or not math.isfinite(float(word.partition(":")[2]))
+
+
 def _blocks(data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines, each with the number of its first, so that the split words never fill the memory."""
     start = 0
@@ -124,6 +155,6 @@ def _parse(block: bytes, first_line: int) -> tuple[list[str], Ints, Ints, Ints, 
         (line, word)
         for line, own in zip(lines, words.to_pylist(), strict=True)
         for word in own or ()
-        if not _PAIR.fullmatch(word) or not np.isfinite(float(word.partition(":")[2]))
+        if _is_no_pair(word)
     )
-    raise InputError(f"line {line}: expected index:value with a finite value, like 3:0.5, got {shown(word)}")
+    raise InputError(f"line {line}: {_EXPECTED_PAIR}{shown(word)}")

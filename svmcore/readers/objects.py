@@ -110,27 +110,31 @@ def _sparse_rows(rows: Sequence[Any], start: int, width: int | None, limits: Lim
     values: list[float] = []
     ends = [0]
     for i, row in enumerate(rows, start):
-        if not is_sparse_row(row) or not isinstance(row["values"], list) or len(row["indices"]) != len(row["values"]):
-            raise InputError(f'row {i}: expected "indices" and "values" as two lists of one length, got {shown(row)}')
-        if row.get("size", size) != size:
-            raise InputError(f'row {i} has "size" {shown(row["size"])}, unlike the first: give all the same')
-        own, numbers = row["indices"], row["values"]
-        if own and (set(map(type, own)) != {int} or min(own) < 0 or max(own) >= bound):
-            bad = next(index for index in own if type(index) is not int or not 0 <= index < bound)
-            raise InputError(f"row {i}: expected an index from 0 to {bound - 1}, got {shown(bad)}")
-        if len(set(own)) != len(own):
-            raise InputError(f"row {i}: an index is repeated: give each once")
-        if not set(map(type, numbers)) <= {float, int} or (numbers and max(map(abs, numbers)) > _LARGEST):
-            bad = next(value for value in numbers if type(value) not in (float, int) or abs(value) > _LARGEST)
-            raise InputError(f"row {i}: expected a finite number among the values, got {shown(bad)}")
-        indices += own
-        values += numbers
+        check_sparse_row(i, row, size, bound)
+        indices += row["indices"]
+        values += row["values"]
         ends.append(len(indices))
     shape = (len(rows), max(indices, default=0) + 1 if width is None else width)
     limits.check_shape(*shape, sparse=True)
     matrix = csr(values, indices, ends, shape)
     matrix.sort_indices()
     return _finite(matrix)
+
+
+def check_sparse_row(i: int, row: Any, size: int | None, bound: int) -> None:
+    if not is_sparse_row(row) or not isinstance(row["values"], list) or len(row["indices"]) != len(row["values"]):
+        raise InputError(f'row {i}: expected "indices" and "values" as two lists of one length, got {shown(row)}')
+    if row.get("size", size) != size:
+        raise InputError(f'row {i} has "size" {shown(row["size"])}, unlike the first: give all the same')
+    own, numbers = row["indices"], row["values"]
+    if own and (set(map(type, own)) != {int} or min(own) < 0 or max(own) >= bound):
+        bad = next(index for index in own if type(index) is not int or not 0 <= index < bound)
+        raise InputError(f"row {i}: expected an index from 0 to {bound - 1}, got {shown(bad)}")
+    if len(set(own)) != len(own):
+        raise InputError(f"row {i}: an index is repeated: give each once")
+    if not set(map(type, numbers)) <= {float, int} or (numbers and max(map(abs, numbers)) > _LARGEST):
+        bad = next(value for value in numbers if type(value) not in (float, int) or abs(value) > _LARGEST)
+        raise InputError(f"row {i}: expected a finite number among the values, got {shown(bad)}")
 
 
 def csr(values: Any, indices: Any, ends: Any, shape: tuple[int, int]) -> Any:

@@ -31,9 +31,13 @@ def known_names(names: Iterable[str | int | None]) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Request:
-    """`batch_bytes` is roughly how much of the file goes into one table; None asks for all of it in one."""
+    """`batch_bytes` is roughly how much of the file goes into one table; None asks for all of it in one.
+
+    A `lenient` reader sets aside a row that it cannot read, rather than refuse the file.
+    """
 
     dialect: Dialect
     expected: Expected
     limits: Limits
     batch_bytes: int | None = None
+    lenient: bool = False

@@ -14,6 +14,7 @@ from svmcore.data.cells import shown
 from svmcore.data.limits import TooManyBytes
 from svmcore.dialect import DETECT
 from svmcore.errors import InputError
+from svmcore.readers.lenient import from_any_rows
 from svmcore.readers.objects import from_object
 from svmcore.readers.request import NO_ROWS, Expected, Request, known_names
 from svmcore.readers.signatures import NPY, PARQUET, WORKBOOKS
@@ -74,6 +75,7 @@ def read_batches(
     limits: Limits = DEFAULT_LIMITS,
     expect: Expected | Iterable[str | int | None] = (),
     batch_bytes: int | None = BATCH_BYTES,
+    lenient: bool = False,
 ) -> Generator[Table, None, None]:
     """The same as one table or more, in the file's order and under one dialect. What is in memory already is one."""
     if isinstance(source, Table):
@@ -83,8 +85,11 @@ def read_batches(
         Dialect.given(options),
         expect if isinstance(expect, Expected) else Expected(known_names(expect)),
     )
+    request = Request(dialect, expected, limits, batch_bytes, lenient)
     if not is_file(source):
-        table = from_object(source, limits, expected.width)
+        listed = lenient and isinstance(source, (list, tuple))
+        table = from_any_rows(source, request) if listed else from_object(source, limits, expected.width)
+        table.rejected = (table.rejected or {}) if lenient else None
         table.dialect, table.options = dialect, options
         yield table
         return
@@ -93,7 +98,8 @@ def read_batches(
     called = "the file" if in_memory and not name else shown(name or os.fspath(source))
     try:
         with io.BytesIO(source) if in_memory else open(source, "rb") as file:
-            for table in _batches(file, Request(dialect, expected, limits, batch_bytes)):
+            for table in _batches(file, request):
+                table.rejected = (table.rejected or {}) if lenient else None
                 table.start, rows = rows, rows + table.total
                 table.options, table.settled = options, settled
                 limits.check_shape(rows, table.width, table.sparse)

@@ -121,7 +121,7 @@ class Field:
         try:
             return self._numbers(column)
         except BadRow as fault:
-            if (other := self._as_shown(column) if settle else None) is not None:
+            if (other := self.with_other_mark(column) if settle else None) is not None:
                 try:
                     return other._numbers(column)
                 except BadRow as second:
@@ -169,7 +169,7 @@ class Field:
         naive = cast(pa.timestamp("us"))
         return cast(pa.timestamp("us", "UTC")) if naive is None else naive
 
-    def _as_shown(self, column: Column) -> "Field | None":
+    def with_other_mark(self, column: Column) -> "Field | None":
         if self.kind != "numeric":
             return None
         other: Any = "," if self.decimal == "." else "."
