@@ -28,8 +28,13 @@ class Explanation:
     reference: ReferenceName
     compared: list[tuple[Label, Label] | None] | None = None
     """With more than two classes, each row's predicted class and the runner-up: the score is the first's lead."""
-    words: list[Words | None] | None = None
+    words: list[Words] | None = None
     """For each row and text column, the words of the row's own text that moved its score most."""
+
+    @property
+    def texts(self) -> list[str]:
+        """The text columns."""
+        return list(self.words[0]) if self.words else []
 
     @classmethod
     def joined(cls, parts: Sequence["Explanation"]) -> "Explanation":

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from svmcore.explanation import Explanation
 from svmcore.report import Label, Report
 from svmserve.records import Canary, Event, Version
 
@@ -59,6 +60,9 @@ class Answers:
     """The decision function's values, where they were asked for beside predictions."""
     kept: dict[str, Any] = field(default_factory=dict)
     """The input's own cells, for the columns that were asked for."""
+    intervals: NDArray[np.float64] | None = None
+    """A low and a high for each row, where they were asked for."""
+    explanation: Explanation | None = None
 
 
 def decoded_answers(parts: list[Any]) -> Answers:
@@ -78,7 +82,9 @@ def decoded_answers(parts: list[Any]) -> Answers:
     if "predictions" not in last:
         return Answers(last["model"], last["version"], None, scores, classes, notes)
     labels, values = label_array(joined("predictions"), bool(classes)), numbers("probabilities", k)
-    return Answers(last["model"], last["version"], labels, values, classes, notes, scores, last.get("kept", {}))
+    explanation = Explanation.joined(list(map(Explanation.from_json, parts))) if "contributions" in last else None
+    extras = last.get("kept", {}), numbers("intervals", 2), explanation
+    return Answers(last["model"], last["version"], labels, values, classes, notes, scores, *extras)
 
 
 def label_array(labels: list[Any], classes: bool) -> NDArray[Any]:

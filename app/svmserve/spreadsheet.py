@@ -1,5 +1,6 @@
 """Columns as CSV in which text stays text: a spreadsheet runs no cell as a formula. Whole columns at a time."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from svmcore import resources, threads
+from svmcore.explanation import Explanation
 from svmserve import summary
 from svmserve.results import Answers
 
@@ -21,8 +23,11 @@ _SUSPECT_BYTES = b'-=+@\xef",;\t\r\n '
 
 def answer_columns(answers: Answers) -> dict[str, Any]:
     """The columns of a scored file, by name."""
-    columns = {"prediction": answers.predictions} | _by_class("score", answers.scores, answers)
-    return _beside(answers.kept, columns | _by_class("probability", answers.values, answers))
+    columns = {"prediction": answers.predictions}
+    if answers.intervals is not None:
+        columns |= {"low": answers.intervals[:, 0], "high": answers.intervals[:, 1]}
+    columns |= _by_class("score", answers.scores, answers) | _by_class("probability", answers.values, answers)
+    return _beside(answers.kept, columns | (_reasons(answers.explanation) if answers.explanation else {}))
 
 
 def csv_header(names: list[str]) -> bytes:
@@ -43,6 +48,21 @@ def csv_rows(columns: list[Any]) -> bytes:
 
     threads.run(write, len(blocks), resources.cores())
     return b"".join(blocks)
+
+
+def _reasons(found: Explanation) -> dict[str, Any]:
+    matrix, count = found.contributions, found.contributions.shape[0]
+    columns: dict[str, Any] = {"runner_up": [pair and pair[1] for pair in found.compared]} if found.compared else {}
+    columns["base"] = np.full(count, found.base)
+    if found.columns is None:
+        entries = list(map("{}:{!r}".format, matrix.indices.tolist(), matrix.data.tolist()))
+        columns["contributions"] = [" ".join(entries[a:b]) for a, b in pairwise(matrix.indptr.tolist())]
+    else:
+        columns |= {f"contribution_{name}": matrix[:, j] for j, name in enumerate(found.columns)}
+    for name in found.texts:
+        rows = (row[name].items() for row in found.words or ())
+        columns[f"words_{name}"] = [" ".join(f"{word}:{value:+.3g}" for word, value in row) for row in rows]
+    return columns | {"method": [found.method] * count}
 
 
 def _beside(kept: dict[str, Any], answers: dict[str, Any]) -> dict[str, Any]:

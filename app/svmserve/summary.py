@@ -84,6 +84,9 @@ def facts(report: "Report") -> dict[str, str]:
         found["Target"] = report.target
     if report.positive is not None:
         found["Positive class"] = label(report.positive)
+    if threshold := report.threshold:
+        found["Threshold"] = f"a probability of {threshold.probability:.3g}"
+        found["Threshold"] += f", for {threshold.rule}" if "=" in threshold.rule else ""
     if report.rows is not None:
         unlabelled = (
             f", without {report.rows_without_target:,} that have no target" if report.rows_without_target else ""

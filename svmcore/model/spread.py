@@ -65,6 +65,11 @@ class Spread:
     usual_distance: float
     quantiles: Floats
 
+    @cached_property
+    def cost(self) -> float:
+        """Roughly the multiply-adds that one row takes."""
+        return 20_000.0 + 2 * int(self.basis.anchors.size)
+
     def expected(self, logs: Floats, distances: Floats) -> Floats:
         sizes: Floats = np.exp(logs.clip(self.low, self.high)) * np.maximum(1, distances / self.usual_distance)
         return sizes

@@ -70,7 +70,11 @@ class Scored:
     def numbers(self) -> list[Any]:
         """Each row's score, or its list of scores or probabilities."""
         assert self.values is not None
-        return self._blanked(self.values.tolist())
+        return self.by_row(self.values)
+
+    def by_row(self, values: Floats) -> list[Any]:
+        """Some figures for the same rows, as lists, with None for a row that had no value."""
+        return self._blanked(values.tolist())
 
     def prediction_array(self) -> NDArray[Any]:
         assert self.predicted is not None

@@ -89,7 +89,7 @@ class Explainer:
         if self._wide and (most := np.diff(X.indptr).max()) > MOST_VALUES:
             raise LimitError(f"a row has {most:,} values, and at most {MOST_VALUES:,} can be explained: leave it out")
         values: Any = [None] * count if self._wide else np.zeros((count, len(self.names or ())))
-        base, words = np.empty(count), list[Words | None]([None] * count)
+        base, words = np.empty(count), list[Words]([{}] * count)
 
         @np.errstate(over="ignore", invalid="ignore")
         def work(score: Score, rows: Indices, part: slice) -> None:
@@ -111,7 +111,6 @@ class Explainer:
             raise InputError(f"row {row}: its score overflows float64, check it for huge values")
         compared: Any = None if pairs is None or not classes else [(classes[a], classes[b]) for a, b in pairs.tolist()]
         for row in encoded.empty:
-            words[row] = None
             if compared:
                 compared[row], base[row] = None, np.nan
             if not self._wide:

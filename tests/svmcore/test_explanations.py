@@ -17,7 +17,7 @@ from svmcore.shapley import Reference
 from svmcore.shapley.quadrature import rules_for
 
 FIXTURES = Path(__file__).parent / "fixtures"
-WORDS = ["the", "a", "of", "parcel", "late", "broken", "refund", "great", "thanks", "quick", "lovely", "order"]
+WORDS = ["the", "of", "parcel", "late", "broken", "refund", "great", "thanks", "quick", "lovely", "order"]
 
 
 def shapley(worth, players):

@@ -1,4 +1,4 @@
-"""/predict, /decision_function and /predict_proba: their addresses, and the shapes that the OpenAPI document gives."""
+"""The scoring routes: their addresses, and the shapes that the OpenAPI document gives."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from svmcore.explanation import Method, ReferenceName
 from svmcore.model.support import SparseRow
 from svmcore.report import Label
 from svmserve.api.call import CallDep
@@ -14,7 +15,7 @@ from svmserve.api.direct import ScoringRouter
 from svmserve.api.examples import NEW_ROWS
 from svmserve.api.openapi import BINARY, csv_body, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
-from svmserve.scoring.parameters import DecisionFunction, Parameters, Predict, PredictProba
+from svmserve.scoring.parameters import DecisionFunction, Explain, Parameters, Predict, PredictProba
 from svmserve.scoring.rows import LINES
 
 Cell = float | str | bool | list[float] | None
@@ -42,12 +43,37 @@ class _Scored(FromModel):
     kept: dict[str, list[Any]] = Field({}, description="The cells of each column asked for with keep.")
 
 
-class Predictions(_Scored):
+class _Labelled(_Scored):
     predictions: list[Label | None] = Field(
         description="Labels as they were trained, numbers, or -1 for an anomaly; null for a row with no value at all."
     )
     scores: list[float | list[float] | None] = Field([], description="With scores=true: as from /decision_function.")
     classes: list[Label] | None = Field(None, description="Given with scores, and beside a null prediction.")
+
+
+class _Reasons(BaseModel):
+    """Given by /explain, and with explain=true."""
+
+    columns: list[str] | None = Field(None, description="The model's input columns; null for a wide sparse model.")
+    base: float | list[float | None] = Field(
+        0, description="Add a row's contributions to get its score. With more than two classes, one for each row."
+    )
+    contributions: list[list[float] | SparseRow | None] = Field(
+        [], description="Shapley values, rows by columns. For a wide sparse model, at each row's own indices."
+    )
+    width: int | None = Field(None, description="For a wide sparse model: how many columns it has.")
+    method: Method = Field("exact", description="Polynomial and sigmoid kernels are sampled.")
+    reference: ReferenceName = Field("training rows", description="What base is the mean score of.")
+    compared: list[list[Label] | None] = Field(
+        [], description="With more than two classes: the predicted class and the runner-up, whose score is explained."
+    )
+    words: list[dict[str, dict[str, float]]] = Field(
+        [], description="For each row and text column, the row's own words that moved its score most."
+    )
+
+
+class Predictions(_Reasons, _Labelled):
+    intervals: list[list[float] | None] = Field([], description="With interval: a low and a high for each row.")
 
 
 class Scores(_Scored):
@@ -58,7 +84,7 @@ class Scores(_Scored):
     pairs: list[list[Label]] = Field([], description="For ovo: positive means the first class of the pair.")
 
 
-class Probabilities(Predictions):
+class Probabilities(_Reasons, _Labelled):
     probabilities: list[list[float] | None] = Field(description="In the order of classes.")
     classes: list[Label]
 
@@ -98,6 +124,15 @@ def decision_function(call: CallDep) -> RowsRequest:
 def predict_proba(call: CallDep) -> RowsRequest:
     """Give each class's probability. It needs a classifier that was trained with `probability`."""
     return _request(PredictProba, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
+
+
+@router.scores("/explain", response_model=Predictions, openapi_extra=_documented(Explain))
+def explain(call: CallDep) -> RowsRequest:
+    """Say how much each column added to each row's score.
+
+    The answer is that of `/predict`, with Shapley values: `base` plus a row's `contributions` is its score.
+    """
+    return _request(Explain, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 
 
 @lru_cache(maxsize=256)

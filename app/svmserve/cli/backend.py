@@ -24,6 +24,8 @@ class Backend(Protocol):
         *,
         scores: bool,
         keep: Sequence[str],
+        interval: float | None,
+        explain: bool,
         routing_key: str | None,
         **reading: Any,
     ) -> Iterator[Answers]: ...

@@ -52,6 +52,8 @@ class Offline:
         *,
         scores: bool = False,
         keep: Sequence[str] = (),
+        interval: float | None = None,
+        explain: bool = False,
         routing_key: str | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
@@ -65,7 +67,9 @@ class Offline:
             margins = loaded.model.score(encoded, "decision_function").number_array() if scores else None
             values = None if scored.values is None else scored.number_array()
             labels = scored.prediction_array()
-            yield Answers(loaded.name, loaded.version, labels, values, scored.classes, scored.warnings, margins, kept)
+            intervals = None if interval is None else loaded.model.intervals_of(encoded, interval, scored)
+            extras = margins, kept, intervals, loaded.model.explanation_of(encoded) if explain else None
+            yield Answers(loaded.name, loaded.version, labels, values, scored.classes, scored.warnings, *extras)
 
     def evaluate(
         self,

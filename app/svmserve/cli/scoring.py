@@ -26,6 +26,10 @@ def predict(
     version: Version = "live",
     scores: Annotated[bool, Option("--scores", help="Add the decision function's values.")] = False,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None, Option(metavar="0.9", help="Add a low and a high that hold this share of a regressor's targets.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Add how much each column gave to the score.")] = False,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy an input column. It may repeat.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write to this file.")] = None,
     routing_key: Annotated[str | None, Option(metavar="KEY", help="Stay on one side of the model's canary.")] = None,
@@ -43,7 +47,16 @@ def predict(
     # The answers wait on the disk, so that a bad row anywhere leaves nothing half written.
     with place(url) as where, SpooledTemporaryFile(_HELD_BYTES) as spool:
         for answers in where.score_batches(
-            model, file, version, kind, scores=scores, keep=keep or (), routing_key=routing_key, **given(flags)
+            model,
+            file,
+            version,
+            kind,
+            scores=scores,
+            keep=keep or (),
+            interval=interval,
+            explain=explain,
+            routing_key=routing_key,
+            **given(flags),
         ):
             columns = answer_columns(answers)
             spool.write(b"" if spool.tell() else csv_header(list(columns)))

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.data import ReadOptions
+from svmcore.explanation import Explanation
 from svmcore.readers.sources import is_file
 from svmcore.report import Metrics
 from svmcore.spec import Output, Overrides, Shape, TrainSpec
@@ -191,6 +192,16 @@ class Client:
     ) -> NDArray[np.float64]:
         return np.asarray(_aloud(self.score(model, rows, version, "predict_proba", **reading)).values)
 
+    def predict_interval(
+        self, model: str | None, rows: Any, interval: float = 0.9, version: str | int = "live", **reading: Any
+    ) -> NDArray[np.float64]:
+        """A low and a high for each row, between which that share of true values fall. For regressors."""
+        return np.asarray(_aloud(self.score(model, rows, version, interval=interval, **reading)).intervals)
+
+    def explain(self, model: str | None, rows: Any, version: str | int = "live", **reading: Any) -> Explanation:
+        """How much each column added to each row's score, as Shapley values."""
+        return cast(Explanation, _aloud(self.score(model, rows, version, explain=True, **reading)).explanation)
+
     def score(
         self,
         model: str | None,
@@ -200,11 +211,14 @@ class Client:
         shape: Shape = "ovr",
         header: bool | None = None,
         *,
+        interval: float | None = None,
+        explain: bool = False,
         routing_key: str | int | None = None,
         **reading: Any,
     ) -> Answers:
         """The answers with the version that gave them, its classes and its warnings."""
-        query = {"model": model, "version": version, "shape": shape if output == "decision_function" else None}
+        query = {"model": model, "version": version, "interval": interval, "explain": explain or None}
+        query["shape"] = shape if output == "decision_function" else None
         if reading or header is not None:
             query |= _reading_query(reading | {"header": header})
         parts = (self._file_parts if is_file(rows) else self._parts)(output, rows, query, _routing(routing_key))
@@ -219,11 +233,14 @@ class Client:
         *,
         scores: bool = False,
         keep: Sequence[str] = (),
+        interval: float | None = None,
+        explain: bool = False,
         routing_key: str | int | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
         """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
-        query = {"model": model, "version": version, "scores": scores or None, "keep": list(keep) or None}
+        asked = {"scores": scores or None, "keep": list(keep) or None, "interval": interval, "explain": explain or None}
+        query = {"model": model, "version": version, **asked}
         return (
             decoded_answers([part])
             for part in self._file_parts(output, file, query | _reading_query(reading), _routing(routing_key))

@@ -68,11 +68,15 @@ def values_held(model: Model, width: int) -> int:
     return max(width, 0 if model.encoder.sparse else model.encoder.n_features // ENCODED_PER_OUTPUT)
 
 
-def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort:
-    """The effort of JSON rows, and `binary` bytes of values, with `width` values in each row's answer."""
+def json_effort(model: Model, body: Body, width: int, binary: int = 0, extra: float = 0) -> Effort:
+    """The effort of JSON rows, and `binary` bytes of values, with `width` values in each row's answer.
+
+    Each row takes `extra` multiply-adds beyond its score.
+    """
     if not isinstance(body, bytes):
         return Effort.HEAVY
-    quick_rows = QUICK_COST / max(model.machine.cost, COST_PER_OUTPUT * width) if len(body) <= QUICK_BYTES else -1
+    cost = model.machine.cost + extra
+    quick_rows = QUICK_COST / max(cost, COST_PER_OUTPUT * width) if len(body) <= QUICK_BYTES else -1
     if len(body) <= quick_rows:
         return Effort.QUICK
     # A row is an object or a list, or has a value for each input. A value is followed by a comma, or takes a byte.
@@ -80,19 +84,27 @@ def json_effort(model: Model, body: Body, width: int, binary: int = 0) -> Effort
     rows = max(_count(body, b"{", 1), _count(body, b"[") - 3, values // model.encoder.n_inputs)
     if rows <= quick_rows:
         return Effort.QUICK
-    return _beyond_quick(model, rows, width) if rows <= MODERATE_JSON_ROWS else Effort.HEAVY
+    return _beyond_quick(model, rows, width, extra) if rows <= MODERATE_JSON_ROWS else Effort.HEAVY
 
 
-def file_effort(model: Model, body: Body, width: int) -> Effort:
+def file_effort(model: Model, body: Body, width: int, extra: float = 0) -> Effort:
     if size_of(body) > MODERATE_BYTES or head_effort(body) is Effort.HEAVY:
         return Effort.HEAVY
     if (content := whole(body)).startswith(NPY):
-        return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width)
-    return _beyond_quick(model, max(_count(content, mark) for mark in (b"\n", b"\r", b"{", b"[")), width)
+        return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width, extra)
+    return _beyond_quick(model, max(_count(content, mark) for mark in (b"\n", b"\r", b"{", b"[")), width, extra)
 
 
-def _beyond_quick(model: Model, rows: int, width: int) -> Effort:
-    fits = rows * model.machine.cost <= MODERATE_COST and rows * values_held(model, width) <= MODERATE_VALUES
+def explaining_effort(model: Model, body: Body) -> Effort:
+    """The least that an explanation takes, whatever its rows: the first lays the model out, so none is quick."""
+    explainer = model.explainer
+    entries = size_of(body) / 4  # an index and a value, each with a separator
+    return Effort.HEAVY if explainer.layout_cost + entries * explainer.entry_cost > MODERATE_COST else Effort.MODERATE
+
+
+def _beyond_quick(model: Model, rows: int, width: int, extra: float) -> Effort:
+    cost = rows * (model.machine.cost + extra)
+    fits = cost <= MODERATE_COST and rows * values_held(model, width) <= MODERATE_VALUES
     return Effort.MODERATE if fits else Effort.HEAVY
 
 

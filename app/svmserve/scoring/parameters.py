@@ -13,6 +13,7 @@ from svmserve.records import LIVE
 
 MODEL = "The model's name. It may be left out where SVMSERVE_DEFAULT_MODEL is set or only one model exists."
 VERSION = "A version's number, an alias, or latest."
+_EXPLAIN = "Also give the fields of /explain."
 
 
 class Parameters(ReadOptions):
@@ -45,12 +46,26 @@ class _Labels(Parameters):
     scores: bool = Field(False, description="Also give the scores and classes of /decision_function.")
 
 
-class Predict(_Labels):
+class _Predictions(_Labels):
     output = "predict"
+
+    interval: float | None = Field(
+        None, gt=0, lt=1, description="For a regressor, also give intervals that hold this share of true values: 0.9."
+    )
+
+
+class Predict(_Predictions):
+    explain: bool = Field(False, description=_EXPLAIN)
+
+
+class Explain(_Predictions):
+    explain: ClassVar[bool] = True
 
 
 class PredictProba(_Labels):
     output = "predict_proba"
+
+    explain: bool = Field(False, description=_EXPLAIN)
 
 
 class DecisionFunction(Parameters):

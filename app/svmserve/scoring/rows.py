@@ -1,4 +1,4 @@
-"""Rows as JSON or as a file, answered with predictions, scores or probabilities."""
+"""Rows as JSON or as a file, answered with predictions, scores, probabilities, intervals or explanations."""
 
 import gzip
 import zlib
@@ -18,7 +18,7 @@ from svmcore.readers.signatures import GZIP
 from svmserve.errors import Unsupported
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
-from svmserve.scoring.effort import Body, Effort, file_effort, head, json_effort, whole
+from svmserve.scoring.effort import Body, Effort, explaining_effort, file_effort, head, json_effort, whole
 from svmserve.scoring.parameters import Parameters
 from svmserve.scoring.request import Answer, ScoringLimits
 
@@ -31,7 +31,7 @@ _FILE_NAMES = {
     _ARRAY: "body.npy",
     b"application/octet-stream": "body",
 }
-_BY_ROW = ("predictions", "probabilities", "scores")
+_BY_ROW = ("predictions", "probabilities", "scores", "intervals", "contributions", "compared", "words")
 # A kept cell can be of any type that a file has.
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -52,6 +52,8 @@ class RowsRequest:
     batched: bool
     as_table: bool
     """Whether the rows go through a `Table`. Plain JSON rows and arrays are encoded sooner without one."""
+    interval: float | None
+    explain: bool
 
     @classmethod
     def of(cls, parameters: Parameters, media_type: bytes, accept: bytes = b"") -> "RowsRequest":
@@ -63,11 +65,17 @@ class RowsRequest:
         scores = getattr(parameters, "scores", False)
         as_table = (is_file and media_type != _ARRAY) or lines or reading or bool(parameters.keep)
         name, version = parameters.model, parameters.version
-        return cls(parameters, media_type, lines, name, version, shape, scores, lines and is_file, as_table)
+        interval, explain = getattr(parameters, "interval", None), getattr(parameters, "explain", False)
+        return cls(
+            parameters, media_type, lines, name, version, shape, scores, lines and is_file, as_table, interval, explain
+        )
 
     def effort(self, model: Model, body: Body) -> Effort:
         judge = file_effort if self.media_type in _FILE_NAMES else json_effort
-        effort = judge(model, body, self._width(model))
+        extra = model.spread.cost if self.interval and model.spread else 0.0
+        effort = judge(model, body, self._width(model), extra=extra + model.explainer.cost if self.explain else extra)
+        if self.explain and effort is not Effort.HEAVY:
+            return explaining_effort(model, body)
         return Effort.MODERATE if self.as_table and effort is Effort.QUICK else effort
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
@@ -95,6 +103,7 @@ class RowsRequest:
 
     def _width(self, model: Model) -> int:
         width = model.width(self.parameters.output, self.shape) + len(self.parameters.keep)
+        width += 2 * bool(self.interval) + (model.explainer.width if self.explain else 0)
         return width + model.width("decision_function") if self.scores else width
 
     def _rows(self, model: Model, body: Body, limits: ScoringLimits) -> Any:
@@ -130,6 +139,10 @@ class RowsRequest:
             content["probabilities" if output == "predict_proba" else "scores"] = scored.numbers()
         if self.scores:
             content["scores"] = model.score(encoded, "decision_function").numbers()
+        if self.interval:
+            content["intervals"] = scored.by_row(model.intervals_of(encoded, self.interval, scored))
+        if self.explain:
+            content |= model.explanation_of(encoded).to_json(scored.empty)
         # Beside a null prediction, they tell a missing label from a missing number.
         if output != "predict" or self.scores or scored.empty:
             content["classes"] = scored.classes
@@ -155,7 +168,7 @@ def _joined(contents: list[Content]) -> Content:
     """One answer from those of a file's batches. The last one's warnings cover them all."""
     first, *rest = contents
     for content in rest:
-        for name in _BY_ROW:
+        for name in (*_BY_ROW, "base") if "compared" in first else _BY_ROW:
             first.get(name, []).extend(content.pop(name, ()))
         for name, cells in content.pop("kept", {}).items():
             first["kept"][name] += cells

@@ -11,7 +11,7 @@ from tests.servers import eventually, serve
 
 API_KEY, ADMIN_KEY = "scoring-secret", "admin-secret"
 OPEN = {"/health", "/ready", "/v2/health/live", "/v2/health/ready"}
-SCORING = {"/predict", "/decision_function", "/predict_proba", "/metrics", "/models/{name}/openapi.json"}
+SCORING = {"/predict", "/decision_function", "/predict_proba", "/explain", "/metrics", "/models/{name}/openapi.json"}
 
 
 @pytest.fixture(scope="module")

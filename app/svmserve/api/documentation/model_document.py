@@ -80,7 +80,9 @@ def _lacking(model: Model) -> set[str]:
     """The routes, parameters and fields of an answer that mean nothing for this model."""
     has = {
         ("/predict_proba",): model.has_probabilities,
-        ("shape", "pairs"): model.machine.n_classes > 2,
+        ("interval", "intervals"): model.has_intervals,
+        ("words",): any(column.kind == "text" for column in model.encoder.columns),
+        ("shape", "pairs", "compared"): model.machine.n_classes > 2,
     }
     return {name for names, found in has.items() if not found for name in names}
 
