@@ -10,7 +10,7 @@ from svmcore.report import Report
 from svmserve.api import intake
 from svmserve.api.call import CallDep
 from svmserve.api.examples import TRAINED
-from svmserve.api.openapi import BINARY, example, form_body, json_body, takes
+from svmserve.api.openapi import BINARY, IRREVERSIBLE, example, form_body, json_body, takes
 from svmserve.api.query import FORCE, NAME, PROMOTE, ModelPath, VersionPath, check_force
 from svmserve.api.scoring import FromModel
 from svmserve.api.service import ServiceDep
@@ -191,11 +191,18 @@ async def set_alias(
     return _detail(await run_in_threadpool(change, name, alias, target.version, force=force or target.force))
 
 
-@router.put("/{name}/canary", openapi_extra=takes({"application/json": json_body(CanaryTarget)}))
+@router.put(
+    "/{name}/canary",
+    openapi_extra=takes({"application/json": json_body(CanaryTarget, {"version": "latest", "share": 0.1})}),
+)
 async def set_canary(
     call: CallDep, name: ChangedModel, force: Annotated[bool, Query(description=_RISKY)] = False
 ) -> ModelDetail:
-    """Try a version on a share of the requests for live. A caller's X-Routing-Key header keeps it on one side."""
+    """Try a version on a share of the requests for live.
+
+    It needs a version other than the live one: train a second first.
+    A caller's X-Routing-Key header keeps it on one side.
+    """
     try:
         target = CanaryTarget.model_validate(bodies.fields(await call.short_body()))
     except ValidationError:
@@ -210,32 +217,31 @@ async def set_canary(
 def roll_back(service: ServiceDep, name: ChangedModel) -> ModelDetail:
     """Go back to the version that was live before.
 
-    While a canary answers requests, this ends it instead, and the live version stays. Otherwise it
-    needs an earlier live version, and is 409 without one: train a second version and promote it first.
-    Each call steps one further back.
+    It needs an earlier live version: train a second one and promote it first. Each call steps one further back.
+    While a canary answers requests, this ends the canary instead, and the live version stays.
     """
     return _detail(service.registry.rollback(name))
 
 
 @router.delete("/{name}/canary")
 def end_canary(service: ServiceDep, name: ChangedModel) -> ModelDetail:
-    """Give all the requests back to the live version. The canary's version stays."""
+    """Give all the requests back to the live version. It needs a canary, whose version stays."""
     return _detail(service.registry.end_canary(name))
 
 
 @router.delete("/{name}/aliases/{alias}")
 def delete_alias(service: ServiceDep, name: ChangedModel, alias: AliasPath) -> ModelDetail:
-    """Remove an alias. Its version stays."""
+    """Remove an alias. Its version stays, but a model with no `live` answers only callers who name a version."""
     return _detail(service.registry.delete_alias(name, alias))
 
 
-@router.delete("/{name}/versions/{version}", status_code=204)
+@router.delete("/{name}/versions/{version}", status_code=204, openapi_extra=IRREVERSIBLE)
 def delete_version(service: ServiceDep, name: ChangedModel, version: VersionPath) -> None:
-    """Delete a version that is no canary and has no alias. Its number is never used again."""
+    """Delete a version. It needs one that is no canary and has no alias. Its number is never used again."""
     service.registry.delete_version(name, version)
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/{name}", status_code=204, openapi_extra=IRREVERSIBLE)
 def delete_model(service: ServiceDep, name: ChangedModel) -> None:
-    """Delete a model with all its versions."""
+    """Delete a model with all its versions. This cannot be undone."""
     service.registry.delete_model(name)

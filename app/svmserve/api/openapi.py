@@ -14,6 +14,14 @@ Json = dict[str, Any]
 
 BINARY: Json = {"schema": {"type": "string", "format": "binary"}}
 SCHEMAS = "#/components/schemas/"
+IRREVERSIBLE: Json = {"x-irreversible": True}
+"""A route's `openapi_extra` that has the page ask first."""
+ROUTING_KEY: Json = {
+    "name": "X-Routing-Key",
+    "in": "header",
+    "description": "Any text, such as a user's id. Under a canary, requests with one key all go to one version.",
+    "schema": {"type": "string"},
+}
 
 referenced: dict[type[BaseModel], None] = {}
 """The models that FastAPI does not know of, and whose schemas the document needs."""
@@ -40,18 +48,17 @@ def form_body(model: type[BaseModel] | None, file: str, in_query: Collection[str
     return {"schema": {"type": "object", "required": ["file"], "properties": properties}}
 
 
-def in_query(model: type[BaseModel]) -> Json:
-    """A route's `openapi_extra` for a query that holds `model`'s fields."""
+def in_query(model: type[BaseModel]) -> list[Json]:
+    """The parameters of a query that holds `model`'s fields."""
     parameters = []
     for name, field in _fields(model).items():
         parameter = {"name": name, "in": "query", "description": field.pop("description")}
         if examples := field.pop("examples", None):
             parameter["examples"] = example(examples[0])
-        if field.get("default", "") is None:
-            given = _forms(field)
-            field = given[0] if len(given) == 1 else {"anyOf": given}
+        if name == next(iter(ReadOptions.model_fields)):
+            parameter["x-fold"] = "Show the options for reading a file"
         parameters.append(parameter | {"schema": field})
-    return {"parameters": parameters}
+    return parameters
 
 
 def takes(content: Json) -> Json:
@@ -72,21 +79,21 @@ def parts(value: Any) -> Iterator[Json]:
         yield from parts(inner)
 
 
+def forms_of(field: Json) -> list[Json]:
+    """The forms of a field's value in a query or a form. These have no null: a field is left out instead."""
+    forms = [inner for form in field["anyOf"] for inner in forms_of(form)] if "anyOf" in field else [field]
+    return [form for form in forms if form.get("type") != "null"]
+
+
 def _fields(model: type[BaseModel]) -> dict[str, Json]:
     """The schema of each field. The reading options are the rarer ones, so they go last."""
     fields = model.model_json_schema()["properties"]
     return {name: fields[name] for name in sorted(fields, key=lambda name: name in ReadOptions.model_fields)}
 
 
-def _forms(field: Json) -> list[Json]:
-    """The forms of a field's value in a query or a form. These have no null: a field is left out instead."""
-    forms = [inner for form in field["anyOf"] for inner in _forms(form)] if "anyOf" in field else [field]
-    return [form for form in forms if form.get("type") != "null"]
-
-
 def _form_field(field: Json) -> Json:
     """A choice, a truth value or a number where the option is only that. Else text, with the words that it knows."""
-    forms = _forms(field)
+    forms = forms_of(field)
     words = [word for form in forms for word in form.get("enum", [form["const"]] if "const" in form else [])]
     if all("enum" in form or "const" in form for form in forms):
         schema: Json = {"type": "string", "enum": words}

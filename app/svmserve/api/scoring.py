@@ -13,7 +13,7 @@ from svmserve.api.call import CallDep
 from svmserve.api.csv_answers import CSV, CsvRequest
 from svmserve.api.direct import ScoringRouter
 from svmserve.api.examples import NEW_ROWS
-from svmserve.api.openapi import BINARY, csv_body, in_query, json_body, takes
+from svmserve.api.openapi import BINARY, ROUTING_KEY, csv_body, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
 from svmserve.scoring.parameters import DecisionFunction, Explain, Parameters, Predict, PredictProba
 from svmserve.scoring.rows import LINES
@@ -101,15 +101,16 @@ def _documented(parameters: type[Parameters]) -> dict[str, Any]:
     if parameters is not DecisionFunction:
         sheet = "As `svmserve predict` writes it. The header X-Warnings holds any warnings, as a JSON list."
         answers[CSV.decode()] = {"schema": {"type": "string", "description": sheet}}
-    return in_query(parameters) | takes(content) | {"responses": {"200": {"content": answers}}}
+    asked = [*in_query(parameters), ROUTING_KEY]
+    return takes(content) | {"parameters": asked, "responses": {"200": {"content": answers}}}
 
 
 @router.scores("/predict", response_model=Predictions, openapi_extra=_documented(Predict))
 def predict(call: CallDep) -> RowsRequest:
     """Predict a label or a number for each row.
 
-    A row is an object by column name, as in the example, or a list in the training columns' order. `null` is an empty
-    cell. To score a file, change the list beside **Request body** to `application/octet-stream`.
+    A row is an object by column name, or a list in the training columns' order. `null` is an empty cell.
+    To score a file, change the list beside **Request body** to `application/octet-stream`.
     """
     return _request(Predict, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))
 

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from svmcore.model import Output
 from svmserve.api.call import Call, CallDep
 from svmserve.api.direct import ScoringRouter, load
-from svmserve.api.openapi import BINARY, json_body, takes
+from svmserve.api.openapi import BINARY, ROUTING_KEY, json_body, takes
 from svmserve.api.operations import check_ready
 from svmserve.api.query import ModelPath, VersionPath
 from svmserve.api.service import ServiceDep
@@ -81,7 +81,7 @@ class InferenceResponse(BaseModel):
 _INFER: dict[str, Any] = {
     "response_model": InferenceResponse,
     "responses": {200: {"content": {"application/octet-stream": BINARY}}},
-    "openapi_extra": takes({"application/json": json_body(InferenceRequest, _EXAMPLE)}),
+    "openapi_extra": takes({"application/json": json_body(InferenceRequest, _EXAMPLE)}) | {"parameters": [ROUTING_KEY]},
 }
 
 

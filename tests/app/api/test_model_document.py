@@ -36,7 +36,7 @@ def queries(operation):
     """The query that a generated client must send, and then with each switch or choice in turn."""
     parameters = {one["name"]: one["schema"] for one in operation["parameters"]}
     needed = {one["name"]: one["schema"]["default"] for one in operation["parameters"] if one.get("required")}
-    extras = {"scores": True, "shape": "ovo"}
+    extras = {"scores": True, "shape": "ovo", "interval": 0.9, "explain": True}
     return [needed, *(needed | {name: value} for name, value in extras.items() if name in parameters)]
 
 
@@ -93,6 +93,11 @@ def test_labels_levels_and_routes_are_the_models_own(keyed):
     answer = churn["paths"]["/predict"]["post"]["responses"]["200"]["content"][JSON]
     assert faults(churn, answer, {"model": "churn", "version": 1, "predictions": ["maybe"]})
     assert churn["paths"].keys() - amounts["paths"].keys() == {"/predict_proba"}
+    assert (
+        "intervals"
+        in amounts["components"]["schemas"]["Predictions"]["properties"].keys()
+        - schemas["Predictions"]["properties"].keys()
+    )
     assert churn["servers"] == [{"url": "/svm"}]
 
 

@@ -45,26 +45,45 @@ def run_example(http, path, method, operation, media_type=None, **parameters):
     return http.request(method, path.format(**values), params=query, **sent)
 
 
-def test_the_examples_run_as_they_stand(shipped):
-    http, job, ran = shipped.http, None, 0
-    for path, item in http.get("/openapi.json").json()["paths"].items():
-        for method, operation in item.items():
-            content = operation.get("requestBody", {"content": {None: {"example": None}}})["content"]
-            if method == "delete" or path.endswith("/rollback"):
-                continue
-            for media_type in [name for name, media in content.items() if "example" in media]:
-                response = run_example(
-                    http, path, method, operation, media_type, **({"id": job} if "{id}" in path else {})
-                )
-                assert response.is_success, f"{method} {path}: {response.text}"
-                ran += 1
-                if path == "/train":
-                    job = response.json()["id"]
-                    assert http.get(f"/jobs/{job}?wait=120").json()["status"] == "succeeded"
-                if path == "/predict":
-                    assert response.json()["predictions"] == ["setosa", "virginica"]
-    assert ran > 25
+def operations(http):
+    """In the page's order."""
+    paths = http.get("/openapi.json").json()["paths"]
+    found = [(path, method, operation) for path, item in paths.items() for method, operation in item.items()]
+    return sorted(found, key=lambda route: route[2]["x-order"])
+
+
+def test_from_top_to_bottom_each_example_works_or_says_what_it_needs(shipped):
+    http, job, refused = shipped.http, None, set()
+    for path, method, operation in operations(http):
+        content = operation.get("requestBody", {"content": {None: {"example": None}}})["content"]
+        if not (examples := [name for name, media in content.items() if "example" in media]):
+            assert "It needs a file" in operation["description"], path
+        for media_type in examples:
+            response = run_example(http, path, method, operation, media_type, **({"id": job} if "{id}" in path else {}))
+            assert str(response.status_code) in operation["responses"]
+            if not response.is_success:
+                assert "It needs" in operation.get("description", ""), f"{method} {path}: {response.text}"
+                refused.add(operation["operationId"])
+            elif path == "/train":
+                job = response.json()["id"]
+                assert http.get(f"/jobs/{job}?wait=120").json()["status"] == "succeeded"
+            elif path == "/predict":
+                own = run_example(http, path, method, operation, media_type, model="example")
+                assert response.json()["predictions"] == own.json()["predictions"] == ["setosa", "virginica"]
+            elif path == "/support_vectors":
+                assert len(response.json()["vectors"]) == 3
+    assert refused == {"roll_back", "set_canary", "end_canary", "delete_version"}  # each needs a second version
     assert [event["action"] for event in http.get("/models/iris").json()["history"]] == ["publish"]
+
+
+def test_every_route_parameter_and_option_is_described_and_none_is_asked_for_twice(shipped):
+    for path, _, operation in operations(shipped.http):
+        assert not operation["summary"].istitle(), f"{path} has no docstring"
+        form = operation.get("requestBody", {}).get("content", {}).get("multipart/form-data")
+        asked = [(parameter["name"], parameter) for parameter in operation.get("parameters", ())]
+        asked += form["schema"]["properties"].items() if form else ()
+        assert len(dict(asked)) == len(asked), path
+        assert [name for name, one in asked if not one.get("description")] == [], path
 
 
 def test_schemathesis_finds_no_server_error_and_no_mismatch(shipped):

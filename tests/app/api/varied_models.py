@@ -12,7 +12,8 @@ FIXTURES = Path(__file__).parents[2] / "svmcore" / "fixtures"
 QUICK = {"kernel": "rbf", "validation": False}
 
 MARKUP = "<img src=x onerror=alert(1)> **bold** [link](https://elsewhere.invalid)"
-NAMES = [MARKUP, "$ref", "anyOf", "__proto__", "C", "C#", "C++", "a b", "a_b", "class", "1st", "年齢", 'say "x"\\']
+QUOTES = 'it\'s "$(touch ran)"\\'
+NAMES = [MARKUP, "$ref", "anyOf", "__proto__", "C", "C#", "C++", "a b", "a_b", "class", "1st", "年齢", QUOTES]
 LEVELS = [MARKUP, "AA", "Aa", "a-1", "a 1", "東京", "大阪", 'say "x"\\', "-5", "5", "#/components/schemas/Row"]
 RARE = ["Ada Lovelace", "Alan Turing"]
 

@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 from svmserve.api.access import AccessLevel, access_level
 from svmserve.api.documentation import guide
 from svmserve.api.documentation.refusals import refusals
-from svmserve.api.openapi import SCHEMAS, Json, parts, referenced
+from svmserve.api.openapi import SCHEMAS, Json, forms_of, parts, referenced
 
 _KEYS = "SVMSERVE_API_KEY opens scoring and metrics; SVMSERVE_ADMIN_KEY opens everything."
 
@@ -45,6 +45,11 @@ def _complete(path: str, method: str, operation: Json) -> None:
         if rest:
             operation["description"] = rest[0]
     for parameter in operation.get("parameters", ()):
+        if "anyOf" in (schema := parameter["schema"]):
+            forms = forms_of({"anyOf": schema.pop("anyOf")})
+            schema |= forms[0] if len(forms) == 1 else {"anyOf": forms}
+            if schema.get("default", "") is None:
+                del schema["default"]
         # The page would offer a list of examples to choose from, with this one alone in it.
         if len(parameter.get("examples", ())) == 1:
             parameter["example"] = parameter.pop("examples").popitem()[1]["value"]

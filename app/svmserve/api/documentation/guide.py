@@ -26,11 +26,11 @@ SECTIONS = {
 
 # A section's other routes stand between these two, in the order of their declaration.
 _FIRST = (
-    *("train", "get_job"),
-    *("list_models", "get_model", "get_version", "set_alias", "roll_back"),
+    *("train", "get_job", "preview"),
+    *("list_models", "get_model", "get_version", "set_alias", "roll_back", "set_canary", "end_canary"),
     "evaluate",
 )
-_LAST = ("delete_alias", "delete_version", "delete_model")
+_LAST = ("delete_version", "delete_alias", "delete_model")
 
 
 def place(section: str, operation: str) -> tuple[int, int]:

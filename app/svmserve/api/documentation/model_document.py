@@ -81,8 +81,9 @@ def _lacking(model: Model) -> set[str]:
     has = {
         ("/predict_proba",): model.has_probabilities,
         ("interval", "intervals"): model.has_intervals,
-        ("words",): any(column.kind == "text" for column in model.encoder.columns),
         ("shape", "pairs", "compared"): model.machine.n_classes > 2,
+        ("words",): any(column.kind == "text" for column in model.encoder.columns),
+        ("width",): not model.encoder.columns,
     }
     return {name for names, found in has.items() if not found for name in names}
 
@@ -91,7 +92,7 @@ def _introduction(loaded: Loaded, version: str, with_levels: bool) -> str:
     text = f"Score rows with version {loaded.version} of this model."
     if version != str(loaded.version):
         text += f" The requests ask for `{version}`, so they follow it to later versions."
-    text += " Open a route and press **Execute**: its example row is made up. **Row**, under Schemas, has the columns."
+    text += " Open a route and press **Execute**: its example row is made up."
     if any(column.kind == "category" for column in loaded.model.encoder.columns):
         text += "\n\n" + _LEVELS[with_levels]
     return text

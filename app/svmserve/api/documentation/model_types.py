@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from svmcore.data.cells import TRUTH
 from svmcore.data.numerals import is_number
 from svmcore.dialect import SERIAL, UNIX_UNITS
 from svmcore.model import Model
@@ -46,7 +47,7 @@ class ModelTypes:
         self._categories = {one.column: one for one in model.encoder.features if isinstance(one, Category)}
         most = min(MOST_LEVELS, MOST_LEVELS_IN_ALL // max(1, len(self._categories))) or 1
         self._levels = {
-            j: _distinguished(one)[:most] if with_levels or one.is_boolean else []
+            j: _distinguished(one)[:most] if with_levels and not one.is_boolean else []
             for j, one in self._categories.items()
         }
         shown = [j for j, levels in self._levels.items() if levels]
@@ -60,7 +61,9 @@ class ModelTypes:
         """The model's own, which is made of means, with only such levels as the document shows."""
         row = self._model.example()
         for j, levels in self._levels.items():
-            row[self._encoder.names[j] if self._encoder.named else j] = levels[0] if levels else ANY_LEVEL
+            category = self._categories[j]
+            unlisted = TRUTH[category.levels[0].lower()] if category.is_boolean else ANY_LEVEL
+            row[self._encoder.names[j] if self._encoder.named else j] = levels[0] if levels else unlisted
         return row
 
     def _label(self) -> Json:
@@ -100,9 +103,13 @@ class ModelTypes:
         if (category := self._categories.get(j)) is None:
             return _plain_column(self._encoder.schema[j])
         # A category takes any value: one that is not among its levels gets a warning.
-        types = ["string", *["boolean"] * category.is_boolean, *["number"] * any(map(is_number, category.levels))]
+        types = [*["boolean"] * category.is_boolean, "string", *["number"] * any(map(is_number, category.levels))]
         known = [_reference(self._enumerations[j])] if self._levels[j] else []
-        text = "Yes or no." if category.is_boolean else "A category. A level that training never saw gives a warning."
+        text = (
+            "True or false, or yes or no."
+            if category.is_boolean
+            else "A category. A level that training never saw gives a warning."
+        )
         return {"anyOf": known + _cell(*types)["anyOf"], "description": text}
 
 
@@ -147,13 +154,13 @@ def _escaped(text: str) -> str:
 
 def _sparse_row(width: int) -> Json:
     index = {"type": "integer", "minimum": 0, "maximum": width - 1}
+    indices = f"The columns that are not zero, from 0 to {width - 1:,}."
     return {
         "type": "object",
-        "description": "The columns that are not zero, counted from 0, and a value for each.",
         "required": ["indices", "values"],
         "properties": {
-            "indices": {"type": "array", "items": index, "uniqueItems": True},
-            "values": {"type": "array", "items": {"type": "number"}},
+            "indices": {"type": "array", "items": index, "uniqueItems": True, "description": indices},
+            "values": {"type": "array", "items": {"type": "number"}, "description": "A number for each of those."},
         },
     }
 

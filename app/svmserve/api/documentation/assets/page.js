@@ -1,6 +1,7 @@
 // Fetches the OpenAPI document that lies beside this page, with a key if it needs one, and shows it.
 
-import { bodies, brevity, followJobs, forms } from "./plugins.js";
+import { abridged, columns } from "./model.js";
+import { answers, bodies, brevity, forms } from "./plugins.js";
 
 const address = new URL(`openapi.json${location.search}`, location.href);
 const [failure, unlock] = ["failure", "unlock"].map((id) => document.getElementById(id));
@@ -28,9 +29,9 @@ function show(spec, key) {
   document.title = `${spec.info.title} API`;
   const order = (route) => route.getIn(["operation", "x-order"]);
   const ui = SwaggerUIBundle({
-    spec,
+    spec: abridged(spec),
     dom_id: "#routes",
-    plugins: [bodies, forms, brevity, followJobs],
+    plugins: [bodies, forms, brevity, answers, columns(spec)],
     operationsSorter: (one, other) => order(one) - order(other),
     validatorUrl: null,
     tryItOutEnabled: true,

@@ -31,10 +31,13 @@ export function bodies({ React }) {
       execute: (Execute, { oas3Selectors }) => (props) => {
         const [fault, setFault] = React.useState("");
         function check(event) {
+          const route = event.target.closest(".opblock");
           const body = oas3Selectors.requestBodyValue(props.path, props.method);
-          const found = faultOf(event.target.closest(".opblock"), body);
-          setFault(found);
+          const found = lackOf(route, body) || (confirmed(route, props.operation) ? "" : "it was not confirmed");
+          setFault(found && `Nothing was sent: ${found}.`);
           if (found) event.stopPropagation();
+          // Swagger UI marks a bad parameter a moment later, and it may be off the screen.
+          else setTimeout(() => route.querySelector(".invalid")?.focus(), 100);
         }
         return h(
           "div",
@@ -53,13 +56,22 @@ function restore(actions, pathMethod, body) {
 }
 
 // Swagger UI holds on to a file after its input is gone, and lets go of one on Reset while the input still names it.
-function faultOf(route, body) {
+function lackOf(route, body) {
+  if (route.querySelector("textarea.body-param__text")?.value === "") return "the body is empty";
   const input = route.querySelector("input[type=file]");
   const held = body?.getIn?.(["file", "value"]) ?? body;
   if (!input || (input.files[0] && input.files[0] === held)) return "";
   input.value = "";
   input.focus();
-  return "Nothing was sent: choose a file first.";
+  return "choose a file first";
+}
+
+// Only the model that the examples make is deleted without a question.
+function confirmed(route, operation) {
+  if (!operation.get("x-irreversible")) return true;
+  const name = route.querySelector("tr[data-param-name=name] input").value;
+  const example = operation.get("parameters").find((one) => one.get("name") === "name").get("example");
+  return name === example || confirm(`This deletes from the model "${name}", and cannot be undone. Go on?`);
 }
 
 // A form's options start empty, and only those that are filled in are sent.
@@ -87,11 +99,20 @@ export function forms({ React }) {
   };
 }
 
-// A refusal takes one line, and a long answer cannot freeze the tab.
+// Rare parameters are folded away, a refusal takes one line, and a long answer cannot freeze the tab.
 export function brevity({ React }) {
   const h = React.createElement;
+  // They never fold again, since a value that is out of sight would still be sent.
+  const unfolded = new Set();
   return {
     wrapComponents: {
+      parameterRow: (Row) => (props) => {
+        const [, redraw] = React.useState();
+        const [label, route] = [props.param.get("x-fold"), String(props.pathMethod)];
+        const button = h("button", { className: "btn", onClick: () => redraw(unfolded.add(route)) }, label);
+        const fold = label && !unfolded.has(route) && h("tr", { className: "fold" }, h("td", { colSpan: 2 }, button));
+        return h(React.Fragment, null, fold, h(Row, props));
+      },
       response: (Response) => (props) =>
         h(Response, Number(props.code) < 400 ? props : { ...props, response: props.response.delete("content") }),
       SyntaxHighlighter: (Highlighter) => (props) => {
@@ -104,14 +125,19 @@ export function brevity({ React }) {
   };
 }
 
-// The id of a job that was just started is filled in wherever a route asks for one.
-export function followJobs() {
+// An answer comes into view, and the id of a job that was just started is filled in wherever a route asks for one.
+export function answers() {
   const setResponse = (set, { specActions, specSelectors }) => (path, method, response) => {
     if (path === "/train" && response.ok) {
       specSelectors.operations().forEach((route) => {
         const at = [route.get("path"), route.get("method")];
         if (at[0].startsWith("/jobs/{id}")) specActions.changeParam(at, "id", "path", response.body.id);
       });
+    }
+    // Not if the reader has gone on to something else during a long wait.
+    const route = document.activeElement.closest(".opblock");
+    if (route?.querySelector("[data-path]").dataset.path === path) {
+      requestAnimationFrame(() => route.querySelector(".live-responses-table")?.scrollIntoView({ block: "nearest" }));
     }
     return set(path, method, response);
   };
