@@ -14,7 +14,7 @@ TYPES = {
     "nu_svr": "nu-SVR",
     "one_class": "one-class SVM",
 }
-_METRICS = {
+METRICS = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "roc_auc": "ROC AUC",
@@ -24,7 +24,7 @@ _METRICS = {
     "mae": "MAE",
     "flagged": "Flagged as anomalies",
 }
-_SHARES = ("accuracy", "balanced_accuracy", "flagged")
+SHARES = ("accuracy", "balanced_accuracy", "flagged")
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def metrics(measured: "Metrics") -> dict[str, Figure]:
 def overall(measured: "Metrics") -> dict[str, Figure]:
     """The metrics that apply to all the rows, by their titles, the headline one first."""
     figures = {}
-    for name, title in _METRICS.items():
+    for name, title in METRICS.items():
         if (value := getattr(measured, name)) is not None:
-            write = "{:.2%}".format if name in _SHARES else number
+            write = "{:.2%}".format if name in SHARES else number
             baseline = getattr(measured.baseline, name, None)
             figures[title] = Figure(write(value), None if baseline is None else write(baseline))
     return figures
