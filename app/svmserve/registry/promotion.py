@@ -67,6 +67,8 @@ def _answer_changes(live: "Model", new: "Model") -> list[str]:
         found.append(f"it predicts {_named(targets[1:])}, where the live version predicts {_named(targets[:1])}")
     if live.has_probabilities and not new.has_probabilities:
         found.append("it has no probabilities, which the live version has (train it with probability)")
+    if live.has_intervals and not new.has_intervals:
+        found.append("it has no intervals, which the live version has (train it with validation)")
     return found
 
 

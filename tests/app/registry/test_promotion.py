@@ -43,6 +43,11 @@ def unnamed(width, form=np.array):
         (lambda: fitted(y=HIGH.tolist()), lambda: fitted(y=(1 * HIGH).tolist()), "labels are 0, 1"),
         (fitted, lambda: fitted(y=COLUMNS["a"].tolist()), "answers numbers"),
         (lambda: fitted(probability=True), fitted, "no probabilities"),
+        (
+            lambda: fitted(y=COLUMNS["a"].tolist(), kernel="linear", validation=True),
+            lambda: fitted(y=COLUMNS["a"].tolist(), kernel="linear"),
+            "no intervals",
+        ),
         (lambda: unnamed(2), lambda: unnamed(3), "takes 3 columns"),
         (lambda: fitted("a b"), lambda: unnamed(2), "no names"),
     ],
