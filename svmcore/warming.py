@@ -22,6 +22,7 @@ def warm_up() -> None:
     machine.decision(narrow[:1])
     fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01), cache_size=1))
     fit(np.tile(wide, 2), np.arange(600) % 2, Params("svc", rbf(0.01)))
+    fit(narrow, np.arange(1600) % 2, Params("nu_svc", rbf(100.0), nu=0.9))
     fit(narrow, (narrow[:, 0] > 0) * 1, Params("svc", linear()))
     fit(random.normal(size=(1600, 170)), (narrow[:, 0] > 0) * 1, Params("svc", linear(), C=1e-3))
     for kernel in (rbf(1.0), linear()):

@@ -24,8 +24,9 @@ from svmcore.kernels.simd import aligned, lanes
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.12
 _ALWAYS_DENSE, _ALWAYS_COMMON = 24, 512  # numbers of columns too small to be worth another kind
 _SPARSE_OVERHEAD = 8  # what having any sparse columns adds to a value's cost, in dense columns
-_EXPAND_FROM = {SQUARED: 48, ABSOLUTE: 6}  # dense columns
+_EXPAND_FROM = {SQUARED: 8, ABSOLUTE: 6}  # dense columns
 _EXPAND_REACH, _SPARSE_REACH = 30.0, 1e3  # the greatest `reaches` at which norms may stand in for differences
+_OUTLIERS, _OUTLIER_REACH = 0.02, 300.0  # the share of rows that may lie past `_EXPAND_REACH`, and how far
 _SAMPLE = 1024
 _NO_STARTS, _NO_INDICES = np.empty(0, np.intp), np.empty(0, np.int32)
 SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES, DENSE_SUMS = range(4)
@@ -75,7 +76,7 @@ class TileLayout(NamedTuple):
                 few = np.sort(sample[:: max(1, len(sample) // 32)], axis=0)
                 centre = few[len(few) // 2].copy()
             if width <= _ALWAYS_DENSE or not rows:
-                expanded = _expandable(_farthest(X, program, centre, width))
+                expanded = _expandable(_reaches_by_measure(X, program, centre, width))
                 return cls(np.arange(width, dtype=np.int32), centre, width, 0, 0, 0.0, expanded, False)
             share = (np.count_nonzero(sample != centre, axis=0) + 0.01) / len(sample)
         else:
@@ -83,9 +84,9 @@ class TileLayout(NamedTuple):
         dense = (share >= _DENSE_SHARE) | (width <= _ALWAYS_DENSE)
         if is_dense(X) and dense.sum() + 3 * share[~dense].sum() + _SPARSE_OVERHEAD > 0.7 * width:
             dense[:] = True
-        farthest = _farthest(X, program, centre)
-        for measure, reach in farthest.items():
-            if reach > _SPARSE_REACH:
+        found = _reaches_by_measure(X, program, centre)
+        for measure, reach in found.items():
+            if reach.max(initial=0) > _SPARSE_REACH:
                 limit = (_SPARSE_REACH / largest_gamma(program, measure)) ** (0.5 if measure == SQUARED else 1)
                 dense[_largest_columns(X, centre, limit)] = True
         if centred and not is_dense(X) and rows and dense.any():
@@ -97,15 +98,15 @@ class TileLayout(NamedTuple):
         places[np.concatenate(kinds)] = np.arange(sum(map(len, kinds)))
         n_dense, n_common, n_rare = map(len, kinds)
         if not is_dense(X):  # its centre has only now been found
-            farthest = _farthest(X, program, centre, n_dense)
-        expanded = _expandable({measure: far for measure, far in farthest.items() if n_dense >= _EXPAND_FROM[measure]})
+            found = _reaches_by_measure(X, program, centre, n_dense)
+        expanded = _expandable({measure: far for measure, far in found.items() if n_dense >= _EXPAND_FROM[measure]})
         entries, shifted = float(share[sparse].sum()), bool(centre[sparse].any())
         return cls(places, centre, n_dense, n_common, n_rare, entries, expanded, shifted)
 
     @property
     def cost(self) -> float:
         """What one kernel value costs, in dense columns."""
-        return 20 + self.n_dense + self.entries * (4 if self.n_rare else 3)
+        return 20 + self.n_dense + 5 * self.entries
 
     def rows(self, X: Matrix, dtype: Any = np.float64) -> PackedRows:
         """Rows that need no change are not copied."""
@@ -118,7 +119,8 @@ class TileLayout(NamedTuple):
         if not is_dense(X) or self.n_dense < len(self.places):
             return self
         origin = np.zeros(len(self.places))
-        return self._replace(centre=origin, expanded=_expandable(_farthest(X, program, origin, self.n_dense)))
+        expanded = _expandable(_reaches_by_measure(X, program, origin, self.n_dense))
+        return self if self.expanded & ~expanded else self._replace(centre=origin, expanded=expanded)
 
     def panel(self, rows: PackedRows, members: Indices) -> Panel:
         """The rows `members` as a panel. A member of -1, like the padding at the end, is a row of zeros."""
@@ -137,15 +139,19 @@ def reaches(X: Matrix, program: Floats, centre: Floats, measure: int) -> Floats:
     return largest_gamma(program, measure) * _distances(*parts_of(X), centre, measure == SQUARED)
 
 
-def _farthest(X: Matrix, program: Floats, centre: Floats, n_dense: float = np.inf) -> dict[int, float]:
-    """The greatest reach, for each distance that the kernel uses and that is worth expanding on `n_dense` columns."""
+def _reaches_by_measure(X: Matrix, program: Floats, centre: Floats, n_dense: float = np.inf) -> dict[int, Floats]:
+    """The rows' reaches, for each distance that the kernel uses and that is worth expanding on `n_dense` columns."""
     used = [measure for measure, least in _EXPAND_FROM.items() if n_dense >= least and largest_gamma(program, measure)]
     with np.errstate(over="ignore"):
-        return {measure: reaches(X, program, centre, measure).max(initial=0) for measure in used}
+        return {measure: reaches(X, program, centre, measure) for measure in used}
 
 
-def _expandable(farthest: dict[int, float]) -> int:
-    return sum(1 << measure for measure, reach in farthest.items() if reach <= _EXPAND_REACH)
+def _expandable(found: dict[int, Floats]) -> int:
+    def near(reach: Floats) -> bool:
+        outliers = np.count_nonzero(reach > _EXPAND_REACH)
+        return bool(outliers <= _OUTLIERS * len(reach) and reach.max(initial=0) <= _OUTLIER_REACH)
+
+    return sum(1 << measure for measure, reach in found.items() if near(reach))
 
 
 @compiled

@@ -13,7 +13,7 @@ from svmcore.kernels.layout import PackedRows, Panel, TileLayout
 from svmcore.kernels.simd import aligned, lanes_of
 
 # In dense columns times kernel values: about 150 us, which pays for waking a thread, and 30 ms, for Ctrl-C.
-_SHORTEST_TASK, _LONGEST_TASK = 1e7, 2e9
+_SHORTEST_TASK, LONGEST_TASK = 1e7, 2e9
 ONE_TASK = 2 * _SHORTEST_TASK
 _NO_INDEX = np.empty(0, np.intp)
 _NO_SUMS = np.empty((0, 0))
@@ -38,8 +38,8 @@ def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: 
         work(slice(0, count))
         return
     cores = resources.cores() if control is None else control.n_jobs
-    share = count * cost / (2 * cores) if cores > 1 else _LONGEST_TASK
-    step = 4 * max(4, int(min(_LONGEST_TASK, max(_SHORTEST_TASK, share)) / cost / 4) + 1)
+    share = count * cost / (2 * cores) if cores > 1 else LONGEST_TASK
+    step = 4 * max(4, int(min(LONGEST_TASK, max(_SHORTEST_TASK, share)) / cost / 4) + 1)
 
     def task(number: int) -> None:
         if control is not None:

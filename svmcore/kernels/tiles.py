@@ -38,9 +38,10 @@ from svmcore.kernels.simd import (
     smaller,
     splat,
     store,
-    total,
 )
+from svmcore.kernels.vectors import dot_strips
 
+DEPTH = 64  # columns summed apart from the rest, so that rounding grows far more slowly than their number
 _SMALLER = 3  # sum min(x, z): what an expanded ABSOLUTE measures, as an expanded SQUARED measures DOT
 _SWEEP_BYTES = 400_000  # of the panel: half of a typical L2 cache
 _TILE_STRIPS = 4096 // STRIP_BYTES  # four such rows stay in L1
@@ -60,35 +61,44 @@ def _accumulate(measure: int, sums: Any, x: Any, z: Any) -> Any:
 def _dense_measures(
     measure: int, dense: Reals, group: Indices, strips: Reals, first: int, last: int, tile: Reals
 ) -> None:
-    size, width, stride = lanes(tile), strips.shape[1], tile.shape[1]
+    size, width, stride, columns = lanes(tile), strips.shape[1], tile.shape[1], dense.shape[1]
     # Either way there are four sums under way at once, which keeps the multipliers busy.
     for strip in range(first, last if len(group) == 4 else first):
         source, target = strip * width * size, (strip - first) * size
-        a = b = c = d = splat(tile, 0)
+        places = (target, target + stride, target + 2 * stride, target + 3 * stride)
         x0, x1, x2, x3 = dense[group[0]], dense[group[1]], dense[group[2]], dense[group[3]]
-        for column in range(dense.shape[1]):
-            z = load(strips, source + column * size)
-            a, b = _accumulate(measure, a, x0[column], z), _accumulate(measure, b, x1[column], z)
-            c, d = _accumulate(measure, c, x2[column], z), _accumulate(measure, d, x3[column], z)
-        store(tile, target, a)
-        store(tile, target + stride, b)
-        store(tile, target + 2 * stride, c)
-        store(tile, target + 3 * stride, d)
+        for start in range(0, max(1, columns), DEPTH):
+            a = b = c = d = splat(tile, 0)
+            for column in range(start, min(start + DEPTH, columns)):
+                z, at = load(strips, source + column * size), np.uintp(column)
+                a, b = _accumulate(measure, a, x0[at], z), _accumulate(measure, b, x1[at], z)
+                c, d = _accumulate(measure, c, x2[at], z), _accumulate(measure, d, x3[at], z)
+            _put(tile, places, a, b, c, d, start > 0)
     for member in range(len(group) if len(group) < 4 else 0):
         x0, target = dense[group[member]], member * stride - first * size
         for strip in range(first, last, 4):
             s0, s1, s2, s3 = _four_strips(strip, last, size)
-            a = b = c = d = splat(tile, 0)
-            for column in range(dense.shape[1]):
-                x, source = x0[column], column * size
-                a = _accumulate(measure, a, x, load(strips, s0 * width + source))
-                b = _accumulate(measure, b, x, load(strips, s1 * width + source))
-                c = _accumulate(measure, c, x, load(strips, s2 * width + source))
-                d = _accumulate(measure, d, x, load(strips, s3 * width + source))
-            store(tile, target + s0, a)
-            store(tile, target + s1, b)
-            store(tile, target + s2, c)
-            store(tile, target + s3, d)
+            for start in range(0, max(1, columns), DEPTH):
+                a = b = c = d = splat(tile, 0)
+                for column in range(start, min(start + DEPTH, columns)):
+                    x, source = x0[np.uintp(column)], column * size
+                    a = _accumulate(measure, a, x, load(strips, s0 * width + source))
+                    b = _accumulate(measure, b, x, load(strips, s1 * width + source))
+                    c = _accumulate(measure, c, x, load(strips, s2 * width + source))
+                    d = _accumulate(measure, d, x, load(strips, s3 * width + source))
+                _put(tile, (target + s0, target + s1, target + s2, target + s3), a, b, c, d, start > 0)
+
+
+@inner
+def _put(tile: Reals, places: tuple[int, int, int, int], a: Any, b: Any, c: Any, d: Any, adding: bool) -> None:
+    """Store four strips, or add them to what is there. All loads come first, since a place may be named twice."""
+    if adding:
+        a, b = a + load(tile, places[0]), b + load(tile, places[1])
+        c, d = c + load(tile, places[2]), d + load(tile, places[3])
+    store(tile, places[0], a)
+    store(tile, places[1], b)
+    store(tile, places[2], c)
+    store(tile, places[3], d)
 
 
 @inner
@@ -190,10 +200,8 @@ def _add_sums(values: Reals, weights: Reals, ends: Indices, first: int, last: in
         low, high = max(begin, first), min(ends[segment], last)
         for line in range(len(weights) if low < high else 0):
             for member in range(len(out)):  # innermost, so that the weights are fetched once for the tile's rows
-                sums = splat(values, 0)
-                for strip in range(low, high):
-                    sums = fma(load(values[member], (strip - first) * size), load(weights[line], strip * size), sums)
-                out[member, segment * len(weights) + line] += total(sums)
+                found = dot_strips(values[member], weights[line, first * size :], low - first, high - first)
+                out[member, segment * len(weights) + line] += found
         begin = ends[segment]
 
 

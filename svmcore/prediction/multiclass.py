@@ -6,8 +6,10 @@ classes there is one score, and as in scikit-learn it favours the second.
 
 from functools import lru_cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled
@@ -17,13 +19,18 @@ def pairs_of(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
 
 
+@register_jitable  # type: ignore[untyped-decorator]
+def pair_number(first: Any, second: Any, k: int) -> Any:
+    """Where the pair of classes `first < second` stands in that order: for numbers or arrays, compiled or not."""
+    return first * (2 * k - first - 1) // 2 + second - first - 1
+
+
 @lru_cache(maxsize=8)
 def pairs_by_class(k: int) -> Indices:
     """For each class, the numbers of its k - 1 pairs, in the order of the other classes."""
     own, lines = np.arange(k)[:, None], np.arange(k - 1)
     other = lines + (lines >= own)
-    first, second = np.minimum(own, other), np.maximum(own, other)
-    numbers: Indices = first * (2 * k - first - 1) // 2 + second - first - 1
+    numbers: Indices = pair_number(np.minimum(own, other), np.maximum(own, other), k)
     return numbers
 
 

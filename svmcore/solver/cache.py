@@ -9,9 +9,8 @@ from svmcore.control import Control
 from svmcore.kernels.jit import compiled
 from svmcore.kernels.layout import Panel
 from svmcore.kernels.matrices import empty_matrix, in_tasks, padded
-from svmcore.kernels.simd import fma, lanes, load, splat, store
+from svmcore.kernels.vectors import add_rows
 from svmcore.solver.gram import Gram, TiledGram
-from svmcore.solver.symmetric import symmetric_times
 
 _READ_COST = 20
 
@@ -45,13 +44,13 @@ class RowCache:
         self.slots[missing], self._owners[free], self._used[free] = free, missing, self._clock
         return self.slots[rows]
 
-    def weighted_sum(self, slots: Indices, weights: Floats, control: Control) -> Reals:
-        sums, size = np.zeros(self.values.shape[1], np.float32), padded(1, np.float32)
+    def weighted_sum(self, slots: Indices, weights: Floats, control: Control) -> Floats:
+        sums = np.zeros(len(self.slots))
 
         def add(part: slice) -> None:
-            _add_rows(self.values, slots, weights, part.start * size, sums[part.start * size : part.stop * size])
+            add_rows(self.values, slots, weights, part.start, sums[part])
 
-        in_tasks(add, len(sums) // size, _READ_COST * size * len(slots), control)
+        in_tasks(add, len(sums), _READ_COST * len(slots), control)
         return sums
 
 
@@ -78,7 +77,7 @@ class CachedGram(Gram):
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
         targets, sources = self.index[targets], self.index[sources]
         if dtype is np.float64:
-            return symmetric_times(self._source, targets, sources, weights, control)
+            return self._source.times(targets, sources, weights, dtype, control)
         # A whole row is not worth computing for the sake of a few active rows.
         slots = self._cache.request(sources, 4 * len(targets) > len(self._source.index), control)
         held = slots >= 0
@@ -86,6 +85,9 @@ class CachedGram(Gram):
         if held.any():
             result += self._cache.weighted_sum(slots[held], weights[held], control)[targets]
         return result
+
+    def rounding(self, sources: Indices, weights: Floats) -> float:
+        return self._source.rounding(self.index[sources], weights)
 
 
 @compiled
@@ -96,14 +98,3 @@ def _gather(values: Reals, slots: Indices, columns: Indices, block: Reals) -> No
             for at in range(len(columns)):
                 target[at] = source[np.uintp(columns[at])]
             target[len(columns) :] = 0
-
-
-@compiled
-def _add_rows(values: Reals, slots: Indices, weights: Floats, start: int, sums: Reals) -> None:
-    # Eight rows at a time: several streams from memory at once, and an eighth of the stores.
-    for first in range(0, len(slots), 8):
-        for at in range(0, len(sums), lanes(sums)):
-            strip = splat(sums, 0)
-            for row in range(first, min(first + 8, len(slots))):
-                strip = fma(load(values, slots[row] * values.shape[1] + start + at), weights[row], strip)
-            store(sums, at, load(sums, at) + strip)

@@ -18,8 +18,9 @@ from svmcore.kernels.jit import as_int, compiled
 from svmcore.kernels.layout import DENSE_SQUARES
 from svmcore.kernels.matrices import empty_matrix, in_tasks
 from svmcore.kernels.program import ABSOLUTE, DOT, MEASURE, SQUARED
-from svmcore.kernels.simd import lanes
+from svmcore.kernels.simd import MAX_TAG, lanes
 from svmcore.kernels.tiles import apply_kernel
+from svmcore.kernels.vectors import add_rows
 from svmcore.solver.gram import Gram, TiledGram
 
 _TILE = 512  # rows and columns of one task
@@ -95,6 +96,8 @@ class BlockGram(Gram):
         self._starts = np.cumsum([0, *(len(store.groups[group]) for group in chosen)])
         self.index = np.arange(self._starts[-1])
         self.diagonal = np.concatenate([store.gram.diagonal[store.groups[group]] for group in chosen])
+        if len(self.index) <= MAX_TAG:  # gathering the matrix once costs less than many small blocks of it
+            self.block_size = self.largest_block = MAX_TAG
 
     def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
         block, parts = empty_matrix(len(rows), len(rows), dtype), self._by_group(rows)
@@ -113,7 +116,7 @@ class BlockGram(Gram):
                 begin, end = max(start, columns.start), min(stop, columns.stop)
                 for (rows, amounts), line in zip(parts, self._blocks, strict=True):
                     if begin < end:
-                        _add_rows(line[group], rows, amounts, begin - start, sums[begin:end])
+                        add_rows(line[group], rows, amounts, begin - start, sums[begin:end])
 
         in_tasks(add, len(sums), _READ_COST * len(sources), control)
         return sums[self.index[targets]]
@@ -172,19 +175,3 @@ def _gather(values: Floats, rows: Indices, columns: Indices, down: Indices, acro
         source, target = values[rows[row]], block[down[row]]
         for at in range(len(columns)):
             target[np.uintp(across[at])] = source[np.uintp(columns[at])]
-
-
-@compiled
-def _add_rows(values: Floats, rows: Indices, amounts: Floats, start: int, sums: Floats) -> None:
-    # Four rows at a time: several streams from memory at once, and a quarter of the stores.
-    whole = len(rows) // 4 * 4
-    for row in range(0, whole, 4):
-        a, b = values[rows[row], start:], values[rows[row + 1], start:]
-        c, d = values[rows[row + 2], start:], values[rows[row + 3], start:]
-        p, q, r, s = amounts[row], amounts[row + 1], amounts[row + 2], amounts[row + 3]
-        for at in range(len(sums)):
-            sums[at] += (p * a[at] + q * b[at]) + (r * c[at] + s * d[at])
-    for row in range(whole, len(rows)):
-        a, p = values[rows[row], start:], amounts[row]
-        for at in range(len(sums)):
-            sums[at] += p * a[at]

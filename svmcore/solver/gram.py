@@ -1,6 +1,8 @@
 """How the solver reaches the data: a block of the Gram matrix, and K(targets, sources) @ weights."""
 
 import copy
+import functools
+import math
 import threading
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -11,9 +13,12 @@ from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
 from svmcore.kernels.layout import PackedRows, Panel, TileLayout
-from svmcore.kernels.matrices import Evaluator, empty_matrix
+from svmcore.kernels.matrices import ONE_TASK, Evaluator, empty_matrix
+from svmcore.kernels.rounding import float32_errors, is_bounded
+from svmcore.solver.symmetric import symmetric_times
 
 _PANEL_BYTES = 2**26
+_SYMMETRIC_FROM = 384  # sources
 
 
 class Gram(ABC):
@@ -38,6 +43,10 @@ class Gram(ABC):
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
         """K(targets, sources) @ weights, with kernel values computed in `dtype`."""
 
+    def rounding(self, sources: Indices, weights: Floats) -> float:
+        """The most that `times` can be off in float32, at any target. It is infinite where no bound is known."""
+        return math.inf
+
 
 class TiledGram(Gram):
     """Computes each value when it is needed, which on narrow data is faster than reading it from memory."""
@@ -52,6 +61,8 @@ class TiledGram(Gram):
         self.index = np.arange(X.shape[0])
         self.diagonal = tiles.diagonal(self.evaluator.program, self.rows(np.float64))
         self.cost = self.evaluator.cost
+        self._bounded = is_bounded(kernel)
+        self._errors: list[Floats] = []  # filled on first use, for every subset at once
 
     def rows(self, dtype: Any) -> PackedRows:
         with self._laying_out:
@@ -68,6 +79,33 @@ class TiledGram(Gram):
         return self.evaluator.matrix(data, index, self.panel(index, dtype), control)
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
+        if (
+            5 * len(sources) < len(targets)
+            or len(sources) < _SYMMETRIC_FROM
+            or len(sources) ** 2 * self.cost < ONE_TASK
+        ):
+            return self._times(targets, sources, weights, dtype, control)
+        places = np.full(len(self.index), -1)
+        places[sources] = np.arange(len(sources))
+        places = places[targets]
+        shared, result = places >= 0, np.empty(len(targets))
+        if 4 * np.count_nonzero(shared) < 3 * len(sources):
+            return self._times(targets, sources, weights, dtype, control)
+        data, panel_of = self.rows(dtype), functools.partial(self.panel, dtype=dtype)
+        among = symmetric_times(self.evaluator, data, self.index[sources], panel_of, weights, control)
+        result[shared] = among[places[shared]]
+        if not shared.all():
+            result[~shared] = self._times(targets[~shared], sources, weights, dtype, control)
+        return result
+
+    def rounding(self, sources: Indices, weights: Floats) -> float:
+        if not self._bounded:
+            return math.inf
+        if not self._errors:
+            self._errors.append(float32_errors(self.evaluator.program, self._X, self.layout, self.rows(np.float32)))
+        return float((self._errors[0][self.index[sources]] * np.abs(weights)).sum())
+
+    def _times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
         data, index = self.rows(dtype), self.index[targets]
         step = max(1024, _PANEL_BYTES // (8 * (1 + self.layout.n_dense + self.layout.n_common)))
         result = np.zeros(len(targets))

@@ -1,7 +1,7 @@
 """The outer loop: descend in float32 for speed, audit in float64 for truth, and repeat until the audit is content.
 
-The audit computes Ka over every row from the net change in a since the last audit. It therefore also brings back the
-rows that shrinking set aside, and whatever is reported about a fit comes from it.
+The audit covers every row. It therefore also brings back the rows that shrinking set aside, and whatever is reported
+about a fit comes from it.
 
 A large problem is first solved on a sample of its rows. That shows which rows lie near the margin, so that the first
 descent need only look at those. It is also a sound model to fall back on, which a descent cut off midway is not.
@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats, Indices, totals
+from svmcore.arrays import Floats, Indices
 from svmcore.control import Control
+from svmcore.solver.audit import Auditor
 from svmcore.solver.descent import Descent
 from svmcore.solver.gram import Gram
 from svmcore.solver.problem import (
@@ -26,7 +27,6 @@ from svmcore.solver.problem import (
     UNFINISHED,
     Audit,
     DualProblem,
-    audit_point,
     best_levels,
     make_feasible,
     vertex,
@@ -78,7 +78,7 @@ def solve(
 ) -> Solution:
     """Minimise `problem` until its KKT gap is within `tol`, or say what stopped it."""
     budget = step_budget(len(problem.p)) if max_steps < 0 else max_steps
-    auditor, dtype, steps = _Auditor(problem, gram, control), strategy.dtype, 0
+    auditor, dtype, steps = Auditor(problem, gram, control), strategy.dtype, 0
     a = np.zeros(len(problem.p)) if guess is None else guess.copy()
     make_feasible(problem, a)
     active, fallback = np.arange(len(a)), None
@@ -106,7 +106,7 @@ def solve(
         stop = MAX_TIME if descent.timed_out else MAX_ITER if steps >= budget else None
         if stop and fallback is not None and not descent.gap < ROUGH_GAP:
             a = fallback
-        audit = auditor.audit(a, tol)
+        audit = auditor.audit(a, tol, dtype)
         gained = audit.gap < 0.9 * best_gap or audit.objective < best_objective - 1e-12 * abs(audit.objective)
         stalls = 0 if gained else stalls + 1
         if audit.outcome != UNFINISHED:
@@ -119,34 +119,6 @@ def solve(
             dtype = np.float64
         active, g = np.arange(len(a)), audit.g
         best_gap, best_objective = min(best_gap, audit.gap), min(best_objective, audit.objective)
-
-
-class _Auditor:
-    """Ka in float64, as it stood at the last audit."""
-
-    def __init__(self, problem: DualProblem, gram: Gram, control: Control) -> None:
-        self._problem, self._gram, self._control = problem, gram, control
-        self._audited, self._Ka = np.zeros(len(gram.index)), np.zeros(len(gram.index))
-
-    def estimate(self, a: Floats, variables: Indices, dtype: Any) -> Floats:
-        """The gradient at `a`, for some of the variables."""
-        if not a.any():
-            return -self._problem.p[variables]
-        rows, spread = np.unique(self._problem.rows[variables], return_inverse=True)
-        gradient: Floats = self._Ka_at(a, rows, dtype)[spread] - self._problem.p[variables]
-        return gradient + self._problem.ridge[variables] * a[variables]
-
-    def audit(self, a: Floats, tol: float) -> Audit:
-        self._Ka = self._Ka_at(a, np.arange(len(self._Ka)), np.float64)
-        self._audited = totals(self._problem.rows, a, len(self._Ka))
-        return audit_point(self._problem, a, self._Ka, self._gram.diagonal, tol)
-
-    def _Ka_at(self, a: Floats, rows: Indices, dtype: Any) -> Floats:
-        change = totals(self._problem.rows, a, len(self._Ka)) - self._audited
-        moved = change.nonzero()[0]
-        return self._Ka[rows] + (
-            self._gram.times(rows, moved, change[moved], dtype, self._control) if len(moved) else 0
-        )
 
 
 def _solve_sample(

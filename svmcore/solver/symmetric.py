@@ -1,39 +1,77 @@
-"""The audit's product on wide data: between support vectors, each dear K(i, j) also serves as K(j, i)."""
+"""K(rows, rows) @ weights for half the work: each K(i, j) also serves as K(j, i)."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from svmcore import threads
-from svmcore.arrays import Floats, Indices
+from svmcore.arrays import Floats, Indices, Reals
 from svmcore.control import Control
-from svmcore.solver.gram import TiledGram
+from svmcore.kernels.jit import compiled, reordered
+from svmcore.kernels.layout import PackedRows, Panel
+from svmcore.kernels.matrices import LONGEST_TASK, Evaluator
+from svmcore.kernels.simd import aligned
+from svmcore.kernels.tiles import evaluate
 
-_BAND, _TILE_ROWS = 256, 512
+_TILE_ROWS = 32  # whose values stay in cache until they are summed
 
 
-def symmetric_times(gram: TiledGram, targets: Indices, sources: Indices, weights: Floats, control: Control) -> Floats:
-    """K(targets, sources) @ weights in float64."""
-    on_rows = np.zeros(len(gram.index))
-    shared = np.isin(targets, sources)
-    if len(sources) < 2 * _BAND or 4 * shared.sum() < 3 * len(sources):
-        return gram.times(targets, sources, weights, np.float64, control)
-    on_rows[targets[~shared]] = gram.times(targets[~shared], sources, weights, np.float64, control)
-    rows, index, alone = gram.rows(np.float64), gram.index[sources], control.part(None, 0, 0, n_jobs=1)
-    starts = range(0, len(sources), _BAND)
+def symmetric_times(
+    evaluator: Evaluator,
+    rows: PackedRows,
+    index: Indices,
+    panel_of: Callable[[Indices], Panel],
+    weights: Floats,
+    control: Control,
+) -> Floats:
+    """For `rows[index]`. Each band of columns meets its own rows and those below."""
+    width = 128 if len(index) < 2048 else 256
+    starts, step = range(0, len(index), width), max(width, int(LONGEST_TASK / (width * evaluator.cost)))
     # Bands add their shares in a fixed number of lines, each in order, so that the sum is the same on any threads.
-    lines = np.zeros((min(32, len(starts)), len(sources)))
+    lines = np.zeros((min(32, len(starts)), len(index)))
 
     def work(line: int) -> None:
         for start in starts[line :: len(lines)]:
-            band = slice(start, min(start + _BAND, len(sources)))
-            panel = gram.panel(index[band], np.float64)
-            for at in range(start, len(sources), _TILE_ROWS):
-                alone.pulse()
-                below = slice(at, at + _TILE_ROWS)
-                tile = gram.evaluator.matrix(rows, index[below], panel, alone)[:, : band.stop - start]
-                lines[line, below] += np.einsum("ij,j->i", tile, weights[band])
-                own = _BAND if at == start else 0  # the band's own rows have had their sums
-                lines[line, band] += np.einsum("ij,i->j", tile[own:], weights[below][own:])
+            end = min(start + width, len(index))
+            panel = panel_of(index[start:end])
+            for top in range(start, len(index), step):
+                control.pulse()
+                bottom = min(top + step, len(index))
+                _add_band(evaluator.program, rows, index, panel, weights, (start, end), (top, bottom), lines[line])
 
     threads.run(work, len(lines), control.n_jobs)
-    on_rows[sources] = lines.sum(axis=0)
-    return on_rows[targets]
+    sums: Floats = lines.sum(axis=0)
+    return sums
+
+
+@compiled
+def _add_band(
+    program: Floats,
+    rows: PackedRows,
+    index: Indices,
+    panel: Panel,
+    weights: Floats,
+    across: tuple[int, int],
+    down: tuple[int, int],
+    sums: Floats,
+) -> None:
+    (start, end), width = across, panel.norms.shape[1]
+    tile = aligned(np.empty(_TILE_ROWS * width + 16, rows.dense.dtype)).reshape(_TILE_ROWS, width)
+    slots, no_sums = np.arange(_TILE_ROWS), np.empty((0, 0))
+    for top in range(down[0], down[1], _TILE_ROWS):
+        part = index[top : min(top + _TILE_ROWS, down[1])]
+        evaluate(program, rows, part, panel, tile, slots[:0], no_sums, tile, slots[: len(part)])
+        for row in range(top, top + len(part)):
+            mirrored = weights[row] if row >= end else 0.0  # the band's own rows get their sums directly
+            own = _both_ways(tile[row - top], weights[start:end], mirrored, sums[start:end])
+            sums[row] += own
+
+
+@reordered
+def _both_ways(values: Reals, weights: Floats, amount: float, sums: Floats) -> float:
+    """Add `amount` times the values to `sums`, and give their dot product with `weights`."""
+    total = 0.0
+    for at in range(len(sums)):
+        total += values[at] * weights[at]
+        sums[at] += amount * values[at]
+    return total

@@ -19,6 +19,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.control import Control, OutOfTime
 from svmcore.kernels.matrices import in_tasks
 from svmcore.params import Params
+from svmcore.prediction.multiclass import pair_number
 from svmcore.solver.gram import Gram
 from svmcore.solver.problem import MAX_TIME, OVERFLOW, UNFINISHED
 from svmcore.solver.solve import ROUGH_GAP, solve
@@ -136,7 +137,7 @@ class PairSolver:
             control.pulse()
             chosen = sorted(set(meetings[turn]))
             i, j = grams.bands[chosen[0]][:, None], grams.bands[chosen[-1]]
-            if len(pairs := (i * (2 * k - i - 1) // 2 + j - i - 1)[i < j]):
+            if len(pairs := pair_number(i, j, k)[i < j]):
                 rows, places = np.concatenate([grams.band_rows[band] for band in chosen]), np.empty(size, np.intp)
                 places[rows], figures = np.arange(len(rows)), solved.figures[pairs]
                 solve_small(

@@ -8,7 +8,7 @@ from svmcore import SVC, OneClassSVM
 from svmcore.kernels import laplacian, rbf
 from svmcore.kernels.layout import TileLayout
 from svmcore.kernels.matrices import Evaluator
-from svmcore.prediction import screening
+from svmcore.kernels.rounding import _SUMMING, float32_errors
 
 
 def toward_the_boundary(label, X):
@@ -46,7 +46,7 @@ def test_labels_near_the_boundary_are_the_float64_ones(kernel, classes, width, d
     assert np.array_equal(model.predict(form(points)), label(points))
 
 
-@pytest.mark.parametrize(("width", "density"), [(3, 1), (20, 1), (80, 1), (80, 0.1), (900, 0.02)])
+@pytest.mark.parametrize(("width", "density"), [(3, 1), (20, 1), (80, 1), (80, 0.1), (700, 1), (900, 0.02)])
 @pytest.mark.parametrize("kind", [rbf, laplacian])
 def test_no_float32_kernel_value_is_further_off_than_its_bound(kind, width, density):
     random, power = np.random.default_rng(0), 2 if kind is rbf else 1
@@ -58,5 +58,5 @@ def test_no_float32_kernel_value_is_further_off_than_its_bound(kind, width, dens
     layout = TileLayout.of(Z, program, centred=True)
     panel = layout.panel(layout.rows(Z, np.float32), np.arange(64))
     found = Evaluator(program, layout).matrix(layout.rows(X, np.float32), np.arange(len(X)), panel)
-    bound = screening._ROUNDING * (screening._distance_errors(program, Z, layout) + 2)
+    bound = float32_errors(program, Z, layout, layout.rows(Z, np.float32)) - _SUMMING * 2.0**-23 + 2.0**-22
     assert 0.005 < (np.abs(found - np.exp(-gamma * distances)) / bound).max() < 1

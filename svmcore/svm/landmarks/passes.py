@@ -11,6 +11,8 @@ from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.layout import parts_of, split
 from svmcore.kernels.simd import aligned, lanes
 from svmcore.kernels.tiles import evaluate
+from svmcore.kernels.vectors import add_multiple
+from svmcore.prediction.multiclass import pair_number
 from svmcore.prediction.scoring import Packed
 from svmcore.svm.landmarks.batches import Batch
 
@@ -73,12 +75,6 @@ def _dots(values: Reals, first: Floats, second: Floats) -> tuple[float, float]:
     return one, other
 
 
-@reordered
-def _add_multiple(sums: Floats, values: Reals, amount: float) -> None:
-    for at in range(len(values)):
-        sums[at] += amount * values[at]
-
-
 @inner
 def _add_row(
     values: Reals,
@@ -96,7 +92,7 @@ def _add_row(
     for line in range(len(trial.table)):
         other = line + (line >= own)
         first, second = min(own, other), max(own, other)
-        pair, facing = first * (2 * k - first - 1) // 2 + second - first - 1, own - (own > other)
+        pair, facing = pair_number(first, second, k), own - (own > other)
         theirs = slice(ends[other - 1] * size if other else 0, ends[other] * size) if k > 1 else slice(0, 0)
         near = _dots(values[ours], trial.table[line, ours], base.table[line, ours])
         far = _dots(values[theirs], trial.table[facing, theirs], base.table[facing, theirs])
@@ -108,8 +104,8 @@ def _add_row(
                 between = score + (1 - LENGTHS[at]) * (before - score)
                 sums[LOSSES + at] += weight * (min(high, max(low, between)) - between) ** 2
         if residual:
-            _add_multiple(totals.pull[line, ours], values[ours], weight * residual)
-            _add_multiple(totals.pull[facing, theirs], values[theirs], weight * residual)
+            add_multiple(totals.pull[line, ours], weight * residual, values[ours])
+            add_multiple(totals.pull[facing, theirs], weight * residual, values[theirs])
             sums[PULL] += weight * residual
             sums[ACTIVE] += weight
             active = True

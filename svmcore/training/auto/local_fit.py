@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled, inner, reordered
 from svmcore.kernels.simd import aligned, fma, lanes, load, splat, store
+from svmcore.kernels.vectors import add_multiple
 from svmcore.training.auto.sample import TEST, TRAIN
 
 Singles = NDArray[np.float32]
@@ -103,22 +104,16 @@ def cross_validate(
                 if not hinge or residual * y[held] > 0:
                     loss += weight[held] * residual**2
                     u[held] = -weight[held] * residual
-                    _add_multiple(pull, -u[held], kernel[held])
+                    add_multiple(pull, -u[held], kernel[held])
             _solve(factor, train, pull, work, u)
             for row in range(size):
                 by_ridge += u[row] * a[row] * ridge[row]
-                _add_multiple(by_kernel[row, :row], u[row], a)
-                _add_multiple(by_kernel[row, :row], a[row], u)
+                add_multiple(by_kernel[row, :row], u[row], a)
+                add_multiple(by_kernel[row, :row], a[row], u)
     for row in range(size):
         for other in range(row):
             by_kernel[row, other] *= np.float32(1) - kernel[row, other]
     return loss, by_kernel, by_ridge
-
-
-@reordered
-def _add_multiple(out: Singles, factor: Any, values: Singles) -> None:
-    for at in range(len(out)):
-        out[at] += factor * values[at]
 
 
 @inner
@@ -143,7 +138,7 @@ def _cholesky(kernel: Singles, ridge: Singles, rows: Indices, factor: Singles) -
                 store(factor, place, load(factor, place) - sums)
         for i in range(first, last):
             for k in range(first, i):
-                _add_multiple(factor[i, i:count], -factor[k, i], factor[k, i:count])
+                add_multiple(factor[i, i:count], -factor[k, i], factor[k, i:count])
             # No pivot is under its ridge, except by rounding.
             scale = np.float32(1 / math.sqrt(max(factor[i, i], 0) + ridge[rows[i]]))
             rest = factor[i, i + 1 : count]
@@ -160,6 +155,6 @@ def _solve(factor: Singles, rows: Indices, right: Singles, work: Singles, out: S
         work[i] = right[rows[i]]
     for i in range(count):
         work[i] *= factor[i, i]
-        _add_multiple(work[i + 1 : count], -work[i], factor[i, i + 1 :])
+        add_multiple(work[i + 1 : count], -work[i], factor[i, i + 1 :])
     for i in range(count - 1, -1, -1):
         out[rows[i]] = work[i] = (work[i] - _dot(factor[i, i + 1 :], work[i + 1 :], count - i - 1)) * factor[i, i]
