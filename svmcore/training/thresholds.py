@@ -138,16 +138,12 @@ def _search(rule: Rule, held_out: HeldOut, sign: float) -> float:
     wholes, squares = (own.cumsum()[-1 if recall else ends] for own in (counted, np.square(counted)))
     shares, rows = hits / wholes, np.square(wholes) / squares
 
-    def best(bounds: Floats) -> int:
-        met = np.flatnonzero(bounds >= rule.value)
-        return int(met[0 if recall else -1] if len(met) else bounds.argmax())
-
     if clusters is not None:
-        flagged = np.arange(len(scores)) <= ends[best(_lower_bounds(shares, rows))]
-        among, right = (positive, flagged) if recall else (flagged, positive)
-        rows = rows / _design_effect(right[among], weight[among], clusters[order][among])
+        rows = rows / _design_effect(positive, weight, clusters[order], recall)
     bounds = _lower_bounds(shares, rows)
-    if bounds[at := best(bounds)] < rule.value:
+    met = np.flatnonzero(bounds >= rule.value)
+    at = int(met[0 if recall else -1] if len(met) else bounds.argmax())
+    if not len(met):
         reachable = Rule(rule.aim, math.floor(1000 * bounds[at]) / 1000)
         raise InputError(
             f"threshold={rule} cannot be promised for new rows: the best that the held-out rows support is "
@@ -165,8 +161,16 @@ def _lower_bounds(shares: Floats, rows: Floats) -> Floats:
     return bounds
 
 
-def _design_effect(right: NDArray[np.bool_], weight: Floats, clusters: Indices) -> float:
-    """How many times the variance of a share is raised by rows that are right or wrong together."""
-    influence = weight * (right - np.average(right, weights=weight))
-    alone = float(np.square(influence).sum())
-    return max(1.0, float(np.square(np.bincount(clusters, influence)).sum()) / alone) if alone else 1.0
+def _design_effect(positive: NDArray[np.bool_], weight: Floats, clusters: Indices, recall: bool) -> float:
+    """How many times a share's variance is raised by rows that are right or wrong together. Scores fall down the rows.
+
+    It is measured at cuts with many rows on each side, since near a high target too few are wrong to show it.
+    """
+
+    def among(rows: NDArray[np.bool_], right: NDArray[np.bool_]) -> float:
+        influence = weight[rows] * (right[rows] - np.average(right[rows], weights=weight[rows]))
+        alone = float(np.square(influence).sum())
+        return float(np.square(np.bincount(clusters[rows], influence)).sum()) / alone if alone else 1.0
+
+    found_before = (positive.cumsum() - positive) / positive.sum()
+    return max(1.0, among(positive, found_before < 0.5), 1.0 if recall else among(found_before < 0.9, positive))
