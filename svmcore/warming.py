@@ -3,6 +3,7 @@
 import numpy as np
 
 from svmcore.kernels import linear, rbf
+from svmcore.model.profile import load_counting
 from svmcore.params import Params
 from svmcore.preprocessing import Encoder
 from svmcore.readers import read_table
@@ -28,6 +29,7 @@ def warm_up() -> None:
     for kernel in (rbf(1.0), linear()):
         fit(narrow[:60], three, Params("svc", kernel, loss="squared_hinge", max_vectors=9))
     train(narrow[:60], three, validation=False).explain(narrow[:1])
+    load_counting()
     Encoder.fit(read_table(narrow)).encode(narrow)
     texts = [{"text": "one row of free text here"}, {"text": "and one more row of free text"}]
     train(texts, [0, 1], kernel="poly", text="text", validation=False).explain(texts)

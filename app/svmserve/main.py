@@ -6,7 +6,7 @@ from fastapi import Depends
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from svmserve.api import inspection, models, operations, preview, scoring, training, v2
+from svmserve.api import inspection, models, monitoring, operations, preview, scoring, training, v2
 from svmserve.api.documentation import model_document
 from svmserve.api.documentation.page import serve_pages
 from svmserve.api.gateway import Gateway, answer_error
@@ -33,7 +33,15 @@ def create_app(settings: Settings) -> Gateway:
         separate_input_output_schemas=False,
     )
     api.include_scoring(scoring.router)
-    for router in (training.router, preview.router, inspection.router, models.router, v2.router, model_document.router):
+    for router in (
+        training.router,
+        preview.router,
+        inspection.router,
+        models.router,
+        monitoring.router,
+        v2.router,
+        model_document.router,
+    ):
         api.include_router(router, dependencies=[Depends(refuse_unknown_parameters)])
     api.include_scoring(v2.inference)
     api.include_router(operations.router)

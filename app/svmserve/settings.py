@@ -36,6 +36,12 @@ class Settings(BaseSettings):
     cache_bytes: ByteSize = ByteSize(2 * GIB)
     refresh_seconds: PositiveFloat | None = None
 
+    monitoring: Literal["on", "off"] = "on"
+    monitoring_store: str | None = None
+    monitoring_days: PositiveFloat = 90
+    prediction_log: str | None = None
+    prediction_log_days: PositiveFloat = 30
+
     max_body_bytes: ByteSize = ByteSize(32 * MIB)
     max_pending_bytes: ByteSize = ByteSize(256 * MIB)
     request_memory_bytes: ByteSize | None = None
@@ -56,10 +62,10 @@ class Settings(BaseSettings):
     worker_timeout: PositiveFloat = 15
     worker_probes: Path | None = None
 
-    @field_validator("models", "uploads")
+    @field_validator("models", "uploads", "monitoring_store", "prediction_log")
     @classmethod
-    def _folder_or_bucket(cls, location: str) -> str:
-        if "://" in location and not location.startswith("s3://"):
+    def _folder_or_bucket(cls, location: str | None) -> str | None:
+        if location and "://" in location and not location.startswith("s3://"):
             raise ValueError("expected a folder or s3://bucket/prefix")
         return location
 

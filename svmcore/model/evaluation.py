@@ -58,10 +58,8 @@ def evaluate(found: Labelled, encoder: Encoder, machine: Machine, labeller: Mach
         raise InputError("no row has a target, a value and a positive weight: there is nothing to evaluate")
     truth, classes = None if one_class or found.y is None else found.y[rows], report.classes
     if truth is not None and classes is not None:
-        known = len(classes)
-        truth, classes = _as_codes(truth, classes)
-        if unseen := classes[known:]:
-            notes.append(f"{(truth >= known).sum():,} rows count as errors: the model has no class {unseen[:5]}")
+        truth, classes, unseen = as_codes(truth, classes)
+        notes += unseen
     predictions = Predictions.of(machine, encoded.X[rows], report.min_prediction)
     if labeller is not machine:
         predictions = replace(predictions, predicted=labeller.predict(encoded.X[rows]))
@@ -69,8 +67,8 @@ def evaluate(found: Labelled, encoder: Encoder, machine: Machine, labeller: Mach
     return metrics.model_copy(update={"warnings": [*notes, *metrics.warnings]})
 
 
-def _as_codes(labels: NDArray[Any], classes: list[Label]) -> tuple[Indices, list[Label]]:
-    """Codes for `labels`, and the classes followed by the labels that are none of them."""
+def as_codes(labels: NDArray[Any], classes: list[Label]) -> tuple[Indices, list[Label], list[str]]:
+    """Codes for `labels`, the classes followed by the labels that are none of them, and a warning of those."""
     code_of = {label: code for code, label in enumerate(classes)}
     codes = np.array([code_of.setdefault(label, len(code_of)) for label in labels.tolist()], np.intp)
     if codes.min() >= len(classes):
@@ -78,4 +76,6 @@ def _as_codes(labels: NDArray[Any], classes: list[Label]) -> tuple[Indices, list
             f"none of the labels, such as {labels.tolist()[0]!r}, is one of the model's classes {classes[:10]}: "
             "check that target names the right column"
         )
-    return codes, list(code_of)
+    strangers, unseen = (codes >= len(classes)).sum(), list(code_of)[len(classes) :]
+    notes = [f"{strangers:,} rows count as errors: the model has no class {unseen[:5]}"] if unseen else []
+    return codes, list(code_of), notes

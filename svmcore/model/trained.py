@@ -20,6 +20,7 @@ from svmcore.explanation import Explanation
 from svmcore.files import write_whole
 from svmcore.model import file as modelfile
 from svmcore.model.evaluation import evaluate, labelled_as_trained
+from svmcore.model.profile import Profile
 from svmcore.model.spread import Spread
 from svmcore.model.support import SupportVectors, support_page
 from svmcore.prediction import Machine
@@ -108,8 +109,9 @@ class Model:
         *,
         reference: Reference | None = None,
         spread: Spread | None = None,
+        profile: Profile | None = None,
     ) -> None:
-        self.reference, self.spread = reference, spread
+        self.reference, self.spread, self.profile = reference, spread, profile
         self.options = spec.model_dump(mode="json", warnings=False)
         self.spec, self.report, self.encoder, self.machine = spec, report, encoder, machine
         self.classes, self._floor = report.classes, report.min_prediction
@@ -270,12 +272,12 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        return int(self.machine.nbytes + self.encoder.nbytes)
+        return int(self.machine.nbytes + self.encoder.nbytes + (self.profile.nbytes if self.profile else 0))
 
     def to_bytes(self) -> bytes:
         document = {"options": self.options, "report": self.report.model_dump(mode="json")}
         arrays: modelfile.Arrays = {}
-        for name in ("encoder", "machine", "reference", "spread"):
+        for name in ("encoder", "machine", "reference", "spread", "profile"):
             if (part := getattr(self, name)) is not None:
                 document[name], own = part.to_parts()
                 arrays |= {f"{name}.{key}": array for key, array in own.items()}
@@ -301,6 +303,7 @@ class Model:
                 Reference.from_parts(*parts("reference"), machine.n_features) if "reference" in document else None
             )
             spread = Spread.from_parts(*parts("spread"), machine.vectors) if "spread" in document else None
+            profile = Profile.from_parts(encoder, parts("profile")[1]) if "profile" in document else None
         except ModelFileError:
             raise
         except (LookupError, TypeError, ValueError) as error:
@@ -319,7 +322,7 @@ class Model:
         for subject, holds in agreements.items():
             if not holds:
                 raise ModelFileError(f"the parts of the model file disagree about {subject}: save the model again")
-        model = cls(spec, report, encoder, machine, reference=reference, spread=spread)
+        model = cls(spec, report, encoder, machine, reference=reference, spread=spread, profile=profile)
         model.options = options
         return model
 

@@ -21,7 +21,7 @@ from svmcore.errors import InputError, LimitError
 from svmcore.preprocessing import storage
 from svmcore.preprocessing.categories import Category
 from svmcore.preprocessing.feature import Feature
-from svmcore.preprocessing.findings import Encoded, Findings
+from svmcore.preprocessing.findings import Encoded, Findings, Flags
 from svmcore.preprocessing.fitting import FeatureFitter
 from svmcore.preprocessing.geometry import Geometry
 from svmcore.preprocessing.inputs import Inputs
@@ -149,8 +149,13 @@ class Encoder:
 
     def transform(self, table: Table) -> Matrix:
         """The vectors of some rows of the table that the schema was inferred from."""
-        X = self._vectors(Inputs(self.schema, table, (), own=True))
+        X, _ = self.unmapped(table)
         return X if self.geometry is None else self.geometry.apply(X)
+
+    def unmapped(self, table: Table) -> tuple[Matrix, Flags]:
+        """As `transform`, with no geometry applied, and with what was amiss in the rows."""
+        inputs = Inputs(self.schema, table, (), own=True)
+        return self._vectors(inputs), inputs.flags
 
     def _encode_table(self, table: Table, findings: Findings) -> Encoded:
         if table.sparse and not self.numeric:

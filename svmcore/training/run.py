@@ -26,6 +26,7 @@ from svmcore.training.importance import Rises, shares_of
 from svmcore.training.inheritance import inherit
 from svmcore.training.intervals import fit_spread
 from svmcore.training.leakage import plan_split
+from svmcore.training.profiling import profile_of
 from svmcore.training.streaming import Counts, fit_large_file, read_or_sample
 from svmcore.training.thresholds import check_threshold, choose_threshold, decided
 from svmcore.training.trainer import Fit, Trainer
@@ -118,10 +119,11 @@ def train(
     )
     reference = Reference.of(encoder, trainer.X, dataset.weight)
     spread = fit_spread(periods[0], encoder, machine) if periods and dataset.type in REGRESSORS else None
+    profile = profile_of(dataset, encoder, periods[0] if periods else None)
     control.part("done", 1, 1).report(1)
     if not report.converged:
         warnings.warn("; ".join(machine.warnings), FitWarning, stacklevel=2)
-    return Model(spec, report, encoder, machine, reference=reference, spread=spread)
+    return Model(spec, report, encoder, machine, reference=reference, spread=spread, profile=profile)
 
 
 def _in_order(progress: Callable[[Progress], object]) -> Callable[[Progress], None]:

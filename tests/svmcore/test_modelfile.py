@@ -81,7 +81,7 @@ def test_a_true_checksum_over_inconsistent_arrays_is_refused(content):
     document, arrays = modelfile.unpack(content)
     assert repacked(document, arrays) == content
     for name, array in arrays.items():
-        wrong = [np.concatenate([array, array]), array.astype(np.float16)]
+        wrong = [np.concatenate([array, array]), array.clip(-1e4, 1e4).astype(np.float16)]
         if array.dtype == np.float64 and name != "machine.margin":
             wrong.append(np.full_like(array, np.nan))
         for other in [{key: arrays[key] for key in arrays if key != name}, *(arrays | {name: one} for one in wrong)]:

@@ -42,6 +42,8 @@ class Call(msgspec.Struct):
     model: str | None = None
     version: int | None = None
     rows: int | None = None
+    unlogged: int | None = None
+    """The rows that the prediction log had no room for."""
     held: int = 0
     """The bytes of the body that are in memory. They count against the server's limit until `release`."""
     files: tuple[IO[bytes], ...] = ()

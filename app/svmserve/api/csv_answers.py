@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
 from svmserve.results import decoded_answers
 from svmserve.scoring import Answer, Body, RowsRequest, ScoringLimits
@@ -18,10 +19,10 @@ _WARNING_BYTES = 2500
 class CsvRequest(RowsRequest):
     """A request for JSON Lines, each line of which is rewritten as its rows of CSV."""
 
-    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
         from svmserve.spreadsheet import answer_columns, csv_header, csv_rows
 
-        for number, part in enumerate(super().parts(loaded, body, limits)):
+        for number, part in enumerate(super().parts(loaded, body, limits, seen)):
             answers = decoded_answers([msgspec.json.decode(part.body)])
             columns = answer_columns(answers)
             part.body = (b"" if number else csv_header(list(columns))) + csv_rows(list(columns.values()))

@@ -46,13 +46,16 @@ async def respond(call: Call, request: ScoringRequest) -> Response:
     loaded = await load(call, request.model, request.version, call.route)
     work = request, loaded, body, call.service.scoring_limits
     effort = request.effort(loaded.model, body)
+    recorder = call.service.recorder
     response: Response
     if effort is Effort.HEAVY:
         file = call.temporary_file()
-        made = await call.run(effort, body, answer_to_file, Path(file.name), *work)
+        seen = recorder.observation(loaded, call.id, Path(call.temporary_file().name) if recorder.log else None)
+        made = await call.run(effort, body, answer_to_file, Path(file.name), *work, seen)
         response = SpooledResponse(file, made.media_type, *made.headers)
     else:
-        made = answer(*work) if effort is Effort.QUICK else await call.run(effort, body, answer, *work)
+        seen = recorder.observation(loaded, call.id)
+        made = answer(*work, seen) if effort is Effort.QUICK else await call.run(effort, body, answer, *work, seen)
         response = AnswerResponse(made)
     answered(call, request, loaded, body, made)
     return response
@@ -61,6 +64,8 @@ async def respond(call: Call, request: ScoringRequest) -> Response:
 def answered(call: Call, request: ScoringRequest, loaded: Loaded, body: Body, made: Answer) -> None:
     """What follows every answer, whichever path gave it. It runs on the event loop, so it only takes notes."""
     call.rows = made.rows
+    if made.observation is not None:
+        call.unlogged = call.service.recorder.record(loaded, made.observation, made.rows)
     if call.with_canary is not None:
         call.service.comparisons.offer(call.with_canary, request, body)
 

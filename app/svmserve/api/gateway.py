@@ -100,7 +100,7 @@ class Gateway(DocumentedApi):
             call.model, call.version = loaded.name, loaded.version
             if request.effort(loaded.model, body) is not Effort.QUICK:
                 return None
-            made = answer(request, loaded, body, service.scoring_limits)
+            made = answer(request, loaded, body, service.scoring_limits, service.recorder.observation(loaded, call.id))
             answered(call, request, loaded, body, made)
             response: Response = AnswerResponse(made)
         except Exception as error:
@@ -162,7 +162,7 @@ class Gateway(DocumentedApi):
         self._served.append(
             Served(
                 datetime.now(UTC), "info", "request", call.id, call.scope["method"], route, status,
-                (perf_counter_ns() - start) // 1000, call.model, call.version, call.rows,
+                (perf_counter_ns() - start) // 1000, call.model, call.version, call.rows, call.unlogged,
             )
         )  # fmt: skip
 

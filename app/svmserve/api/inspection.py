@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from svmcore.dialect import ReadOptions
 from svmcore.model.support import SupportVectors
-from svmcore.report import Label, Metrics
+from svmcore.report import Label
 from svmcore.spec import ColumnKey
 from svmserve.api import intake
 from svmserve.api.call import CallDep
@@ -19,6 +19,7 @@ from svmserve.api.openapi import example, form_body, json_body, takes
 from svmserve.api.query import ModelQuery, Offset, VersionQuery
 from svmserve.api.scoring import FromModel, Row
 from svmserve.api.uploads import FORM, labelled_data
+from svmserve.monitoring.reports import VersionMetrics
 from svmserve.records import LIVE
 from svmserve.registry import Loaded
 from svmserve.scoring.effort import MODERATE_VALUES, Effort, file_effort, json_effort
@@ -47,11 +48,6 @@ class LabelledRows(ReadOptions):
     instances: list[Row] = Field(min_length=1)
     targets: list[Label | None] | None = Field(None, description="A value for each row, unless a column holds them.")
     target: ColumnKey | None = Field(None, description="The column of true values (default: the one trained on).")
-
-
-class VersionMetrics(BaseModel):
-    version: int
-    metrics: Metrics
 
 
 class Evaluation(BaseModel):

@@ -30,6 +30,7 @@ class Served(msgspec.Struct, omit_defaults=True, gc=False):
     model: str | None = None
     version: int | None = None
     rows: int | None = None
+    unlogged: int | None = None
 
 
 def log_requests(batch: Sequence[Served]) -> None:

@@ -34,6 +34,7 @@ class _Series(msgspec.Struct, array_like=True):
     buckets: list[int] = msgspec.field(default_factory=lambda: [0] * (len(_BOUNDS) + 1))
     seconds: float = 0.0
     rows: int = 0
+    unlogged: int = 0
 
     def add(self, other: "_Series") -> None:
         for status, count in other.statuses.items():
@@ -41,6 +42,7 @@ class _Series(msgspec.Struct, array_like=True):
         self.buckets = [ours + theirs for ours, theirs in zip(self.buckets, other.buckets, strict=True)]
         self.seconds += other.seconds
         self.rows += other.rows
+        self.unlogged += other.unlogged
 
 
 _Counts = dict[str, dict[int, dict[str, _Series]]]
@@ -75,6 +77,7 @@ class RequestCounts:
                 series.buckets[bisect_left(_BOUNDS, seconds)] += 1
                 series.seconds += seconds
                 series.rows += served.rows or 0
+                series.unlogged += served.unlogged or 0
         if batch and self._file:
             # On a full disk the others' scrapes lag, and no request fails.
             with suppress(OSError):
@@ -84,12 +87,14 @@ class RequestCounts:
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._counts)
 
-    def exposition(self, snapshot: bytes, jobs: Jobs) -> bytes:
+    def exposition(self, snapshot: bytes, jobs: Jobs, *more: Collector) -> bytes:
         """It may block, so it runs in a thread, on a `snapshot` taken on the event loop."""
         others = [path for path in self._file.parent.glob("*.counts") if path != self._file] if self._file else []
         registry = CollectorRegistry()
         registry.register(_Requests([snapshot, *(path.read_bytes() for path in others)]))
         registry.register(_Queue(jobs))
+        for collector in more:
+            registry.register(collector)
         return generate_latest(registry)
 
 
@@ -109,16 +114,20 @@ class _Requests(Collector):
             "svmserve_request_duration_seconds", "Time from a request's headers to its answer.", labels=labels
         )
         scored: Counter[tuple[str, ...]] = Counter()
+        dropped: Counter[tuple[str, ...]] = Counter()
         for key, series in self._totals.items():
             for status, count in series.statuses.items():
                 requests.add_metric([*key, str(status)], count)
             buckets = zip([*map(str, _BOUNDS), "+Inf"], accumulate(series.buckets), strict=True)
             durations.add_metric(key, list(buckets), series.seconds)
             scored[key[1:]] += series.rows
+            dropped[key[1:]] += series.unlogged
         rows = CounterMetricFamily("svmserve_rows", "Rows scored.", labels=labels[1:])
+        unlogged = CounterMetricFamily("svmserve_unlogged_rows", "Rows the prediction log dropped.", labels=labels[1:])
         for version, count in (+scored).items():
             rows.add_metric(version, count)
-        yield from (requests, durations, rows)
+            unlogged.add_metric(version, dropped[version])
+        yield from (requests, durations, rows, unlogged)
 
 
 class _Queue(Collector):

@@ -48,5 +48,6 @@ async def metrics(service: ServiceDep) -> Response:
     """Metrics for Prometheus. They cover requests, latency and rows by model and version, and the job queue."""
     if service.counts.shared:
         await asyncio.sleep(2 * FLUSH_SECONDS)  # until the others have counted what they answered before this scrape
-    text = await run_in_threadpool(service.counts.exposition, service.counts.snapshot(), service.jobs)
+    counts = service.counts
+    text = await run_in_threadpool(counts.exposition, counts.snapshot(), service.jobs, service.drift_metrics)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -31,6 +31,7 @@ class Instances(BaseModel):
         min_length=1,
         description="Rows: lists in the training columns' order, objects by column name, sparse, or a lone text.",
     )
+    ids: list[str | int | None] | None = Field(None, description="A name for each row, kept in the prediction log.")
 
 
 class FromModel(BaseModel):

@@ -17,13 +17,16 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from svmcore import resources
+from svmcore.model.profile import load_counting
 from svmserve.api import memory
 from svmserve.api.comparisons import Comparisons
+from svmserve.api.drift_metrics import DriftMetrics
 from svmserve.api.metrics import RequestCounts
 from svmserve.api.subprocesses import Subprocesses
 from svmserve.api.waiting import JobWatcher
 from svmserve.errors import ServiceError
 from svmserve.jobs import Jobs
+from svmserve.monitoring.recorder import Recorder
 from svmserve.registry import ModelCache, Registry
 from svmserve.scoring import ScoringLimits
 from svmserve.scoring.matrices import read_matrix
@@ -62,7 +65,10 @@ class Service:
         unpacked = min(settings.max_unpacked_bytes, UNPACKED_PER_BODY * settings.max_body_bytes)
         limits = settings.limits()
         self.scoring_limits = ScoringLimits(replace(limits, bytes=unpacked), limits, settings.max_outputs)
-        self.comparisons = Comparisons(settings, self.scoring_limits, lambda *_: None)
+        self.recorder = Recorder(self.registry, self.cache)
+        self.monitor = self.recorder.monitor
+        self.drift_metrics = DriftMetrics(self.monitor, self.cache)
+        self.comparisons = Comparisons(settings, self.scoring_limits, self.monitor.compared)
         self.watcher = JobWatcher(self.jobs, lambda: self.stopping)
         self.counts = RequestCounts()
         # A request with a small body never waits its turn behind one with a large body.
@@ -87,6 +93,7 @@ class Service:
         sys.setswitchinterval(GIL_SECONDS)
         gc.set_threshold(*GC_THRESHOLDS)
         tasks = [asyncio.create_task(self._warm()), asyncio.create_task(self._end_idle_subprocesses())]
+        self.recorder.start()
         try:
             yield
         finally:
@@ -95,6 +102,7 @@ class Service:
             for lane in (self.small, self.large):
                 lane.subprocesses.end_idle(0)
             self.comparisons.close()
+            await asyncio.to_thread(self.recorder.stop)
             self.cache.close()
             self.jobs.close()
 
@@ -119,6 +127,8 @@ class Service:
         while self.not_ready:
             try:
                 await asyncio.to_thread(read_matrix, b"[[0]]", 1)  # loads its compiled code
+                if self.monitor.on:
+                    await asyncio.to_thread(load_counting)
                 self.damaged = await asyncio.to_thread(self.cache.warm)
                 self.not_ready = None
             except Exception as error:

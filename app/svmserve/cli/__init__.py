@@ -21,6 +21,7 @@ _COMMANDS = {
     "Use": ("scoring", ["predict", "evaluate", "report"]),
     "Versions": ("versions", ["models", "promote", "rollback", "unalias", "delete"]),
     "Rollout": ("canary", ["canary"]),
+    "Monitoring": ("monitoring", ["monitor", "feedback"]),
     "Model files": ("files", ["upload", "download", "import", "export"]),
 }
 

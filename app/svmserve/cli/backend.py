@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from svmcore.model import Model, Output
 from svmcore.report import Metrics
+from svmserve.monitoring.reports import Feedback, MonitorReport
 from svmserve.records import Version
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained
 
@@ -33,6 +34,10 @@ class Backend(Protocol):
     def evaluate(
         self, model: str | None, source: Path, *, versions: Sequence[str], target: str | None, **reading: Any
     ) -> dict[int, Metrics]: ...
+
+    def monitor(self, model: str, version: str, *, since: str | None, until: str | None) -> MonitorReport: ...
+
+    def feedback(self, model: str, ids: Any, targets: Any, *, since: str | None, until: str | None) -> Feedback: ...
 
     def models(self) -> list[ModelInfo]: ...
 

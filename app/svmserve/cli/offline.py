@@ -1,12 +1,13 @@
 """The client's methods, done on the registry itself with no server."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from random import randbytes
 from tempfile import mkdtemp
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from svmcore.data import ReadOptions, Table
 from svmcore.errors import FitWarning
@@ -14,10 +15,14 @@ from svmcore.model import Model, Output
 from svmcore.preprocessing import Findings
 from svmcore.report import Metrics
 from svmserve.errors import Damaged, ServiceError
+from svmserve.monitoring.reports import Feedback, MonitorReport
 from svmserve.records import routing_key_bytes
 from svmserve.registry import LIVE, ModelCache, ModelState, Registry, Version, check_name, routed
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained
 from svmserve.settings import Settings
+
+if TYPE_CHECKING:
+    from svmserve.monitoring.monitor import Monitor
 
 
 class Offline:
@@ -85,6 +90,22 @@ class Offline:
         rows = source if source.is_file() or len(chosen) == 1 else source.read_bytes()  # a pipe gives its rows once
         return {one.version: one.model.evaluate(rows, target=target, limits=limits, **reading) for one in chosen}
 
+    def monitor(self, model: str, version: str, *, since: str | None, until: str | None) -> MonitorReport:
+        return self._monitor().report(model, version, since, until)
+
+    def feedback(self, model: str, ids: Any, targets: Any, *, since: str | None, until: str | None) -> Feedback:
+        from svmserve.monitoring import feedback
+
+        self._registry.state(model)
+        start, end, wait = feedback.plan(self._settings, since, until)
+        time.sleep(wait)
+        return feedback.join(self._settings, model, ids, targets, start, end)
+
+    def _monitor(self) -> "Monitor":
+        from svmserve.monitoring.monitor import Monitor
+
+        return Monitor(self._registry, self._cache)
+
     def models(self) -> list[ModelInfo]:
         found = []
         for name in self._registry.names():
@@ -117,9 +138,11 @@ class Offline:
 
     def delete_version(self, model: str, version: str) -> None:
         self._registry.delete_version(model, version)
+        self._monitor().forget_deleted(model)
 
     def delete_model(self, model: str) -> None:
         self._registry.delete_model(model)
+        self._monitor().forget_deleted(model)
 
     def upload(self, model: str, trained: Model, *, promote: bool, force: bool, note: str | None = None) -> NewVersion:
         published = self._registry.publish(model, trained, promote=promote, force=force, note=note)

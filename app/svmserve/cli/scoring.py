@@ -9,11 +9,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from svmcore.dialect import ReadOptions
-from svmserve import summary
 from svmserve.cli.files import write
 from svmserve.cli.flags import given, with_flags
 from svmserve.cli.places import DataFile, Name, NameOrDefault, Url, Version, place, shown_url
-from svmserve.cli.terminal import print_table, say, warn
+from svmserve.cli.terminal import print_metrics, say, warn
 from svmserve.errors import Invalid
 
 _HELD_BYTES = 1 << 23
@@ -33,6 +32,9 @@ def predict(
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy an input column. It may repeat.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write to this file.")] = None,
     routing_key: Annotated[str | None, Option(metavar="KEY", help="Stay on one side of the model's canary.")] = None,
+    ids: Annotated[
+        str | None, Option(metavar="COLUMN", help="With --url: the column that names each row in the prediction log.")
+    ] = None,
     url: Url = None,
     **flags: Any,
 ) -> None:
@@ -43,6 +45,8 @@ def predict(
         raise Invalid(f"--output {output} is the input file, which would be lost: choose another")
     if output is None and sys.stdout is None:
         raise Invalid("standard output is closed: open it, or give --output")
+    if ids is not None and url is None:
+        raise Invalid("--ids names the rows in a server's prediction log: give --url too, or use --keep")
     kind: Any = "predict_proba" if probabilities else "predict"
     # The answers wait on the disk, so that a bad row anywhere leaves nothing half written.
     with place(url) as where, SpooledTemporaryFile(_HELD_BYTES) as spool:
@@ -56,7 +60,7 @@ def predict(
             interval=interval,
             explain=explain,
             routing_key=routing_key,
-            **given(flags),
+            **given(flags | {"ids": ids}),
         ):
             columns = answer_columns(answers)
             spool.write(b"" if spool.tell() else csv_header(list(columns)))
@@ -88,12 +92,7 @@ def evaluate(
     if json:
         print("{" + ", ".join(f'"{number}": {metrics.model_dump_json()}' for number, metrics in results.items()) + "}")
         return
-    figures = [summary.metrics(metrics) for metrics in results.values()]
-    rows = [["Rows", *(f"{metrics.rows:,}" for metrics in results.values()), ""]]
-    for title in dict.fromkeys(title for own in figures for title in own):
-        baseline = next(own[title].baseline or "" for own in figures if title in own)
-        rows.append([title, *(own[title].value if title in own else "-" for own in figures), baseline])
-    print_table(rows, ["", *(f"Version {number}" for number in results), "Baseline"])
+    print_metrics(results)
 
 
 def report(

@@ -3,7 +3,12 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from svmserve import summary
+
+if TYPE_CHECKING:
+    from svmcore.report import Metrics
 
 
 class Step(Protocol):
@@ -43,6 +48,16 @@ def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] | None = No
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_metrics(results: "dict[int, Metrics]") -> None:
+    """Versions side by side."""
+    figures = [summary.metrics(metrics) for metrics in results.values()]
+    rows = [["Rows", *(f"{metrics.rows:,}" for metrics in results.values()), ""]]
+    for title in dict.fromkeys(title for own in figures for title in own):
+        baseline = next(own[title].baseline or "" for own in figures if title in own)
+        rows.append([title, *(own[title].value if title in own else "-" for own in figures), baseline])
+    print_table(rows, ["", *(f"Version {number}" for number in results), "Baseline"])
 
 
 @contextmanager

@@ -2,13 +2,16 @@
 
 from svmserve.client.client import Client
 from svmserve.client.connection import JobFailed, ServerError, Unreachable
+from svmserve.monitoring.reports import Feedback, MonitorReport
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo
 
 __all__ = [
     "Answers",
     "Client",
+    "Feedback",
     "JobFailed",
     "ModelInfo",
+    "MonitorReport",
     "NewVersion",
     "ServerError",
     "Trained",

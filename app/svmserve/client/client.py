@@ -20,8 +20,10 @@ from svmcore.report import Metrics
 from svmcore.spec import Output, Overrides, Shape, TrainSpec
 from svmserve.client.connection import Connection, JobFailed, ServerError, Unreachable
 from svmserve.client.interrupts import postponed_once_sent
-from svmserve.client.payloads import ANY_FILE, labelled_body, opened, rows_to_score
+from svmserve.client.payloads import ANY_FILE, Payload, labelled_body, opened, rows_to_score, true_labels
 from svmserve.errors import Invalid
+from svmserve.monitoring.periods import Moment
+from svmserve.monitoring.reports import Feedback, MonitorReport
 from svmserve.records import ROUTING_KEY, Job, JobProgress, Status, check_share, routing_key_bytes
 from svmserve.results import Answers, ModelInfo, NewVersion, Trained, VersionInfo, decoded_answers
 
@@ -214,15 +216,23 @@ class Client:
         interval: float | None = None,
         explain: bool = False,
         routing_key: str | int | None = None,
+        ids: Any = None,
         **reading: Any,
     ) -> Answers:
-        """The answers with the version that gave them, its classes and its warnings."""
+        """The answers with the version that gave them, its classes and its warnings.
+
+        `ids` name the rows in the server's prediction log: one for each row, or the name of a column.
+        """
         query = {"model": model, "version": version, "interval": interval, "explain": explain or None}
         query["shape"] = shape if output == "decision_function" else None
         if reading or header is not None:
             query |= _reading_query(reading | {"header": header})
-        parts = (self._file_parts if is_file(rows) else self._parts)(output, rows, query, _routing(routing_key))
-        return decoded_answers(list(parts))
+        query["ids"], listed = (ids, None) if isinstance(ids, str) else (None, ids)
+        if not is_file(rows):
+            return decoded_answers(list(self._parts(output, rows_to_score(rows, listed), query, _routing(routing_key))))
+        if listed is not None:
+            raise Invalid("a file holds its own ids: name their column in ids, or pass a frame or an array")
+        return decoded_answers(list(self._file_parts(output, rows, query, _routing(routing_key))))
 
     def score_batches(
         self,
@@ -236,11 +246,12 @@ class Client:
         interval: float | None = None,
         explain: bool = False,
         routing_key: str | int | None = None,
+        ids: str | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
         """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
         asked = {"scores": scores or None, "keep": list(keep) or None, "interval": interval, "explain": explain or None}
-        query = {"model": model, "version": version, **asked}
+        query = {"model": model, "version": version, "ids": ids, **asked}
         return (
             decoded_answers([part])
             for part in self._file_parts(output, file, query | _reading_query(reading), _routing(routing_key))
@@ -253,10 +264,10 @@ class Client:
             request = {"content": content, "headers": headers}
             yield from self._server.json_lines(partial(_checked, output), "POST", output, query=query, **request)
 
-    def _parts(self, output: Output, source: Any, query: dict[str, Any], headers: dict[Any, Any]) -> Iterator[Any]:
+    def _parts(self, output: Output, rows: Payload, query: dict[str, Any], headers: dict[Any, Any]) -> Iterator[Any]:
         """The server's answers to runs of rows that are in memory. All come from the version that gave the first."""
-        rows, notes = rows_to_score(source), []
-        start, size = 0, rows.count
+        query["ids"] = rows.ids_column or query["ids"]
+        start, size, notes = 0, rows.count, []
         if size > _SAMPLE_ROWS:
             size = max(1, self._chunk_bytes * _SAMPLE_ROWS // len(rows.body(slice(_SAMPLE_ROWS))))
         while start < rows.count:
@@ -290,6 +301,18 @@ class Client:
         asked = [versions] if isinstance(versions, str) else list(versions)
         with labelled_body(source, y, {"target": target, **_stated(reading)}) as body:
             return self._server.json(_by_version, "POST", "evaluate", query={"model": model, "version": asked}, **body)
+
+    def monitor(
+        self, model: str, version: str | int = "live", *, since: Moment = None, until: Moment = None
+    ) -> MonitorReport:
+        """A version's traffic against its training data, by default for the last day. A time may be an age: "7d"."""
+        query = {"version": version, "since": since, "until": until}
+        return self._server.json(MonitorReport.model_validate, "GET", "models", model, "monitor", query=query)
+
+    def feedback(self, model: str, ids: Any, targets: Any, *, since: Moment = None, until: Moment = None) -> Feedback:
+        """Each version's metrics on what it answered for these ids, by the server's prediction log."""
+        request = {"query": {"since": since, "until": until}, **true_labels(ids, targets)}
+        return self._server.json(Feedback.model_validate, "POST", "models", model, "feedback", **request)
 
     def models(self) -> list[ModelInfo]:
         return self._server.json(lambda page: [ModelInfo(**info) for info in page["models"]], "GET", "models")

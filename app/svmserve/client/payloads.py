@@ -26,6 +26,7 @@ from svmcore.readers.request import NO_ROWS
 from svmcore.readers.sources import is_file
 from svmcore.schema import labelled
 from svmcore.spec import COLUMN_LISTS, NULL
+from svmserve.monitoring.ids import as_ids
 
 JSON, NPY, ANY_FILE = "application/json", "application/x-npy", "application/octet-stream"
 # The server answers this many numbers sooner as JSON, which it reads without going to a thread.
@@ -39,6 +40,7 @@ class Payload:
     count: int
     media_type: str
     body: Callable[[slice], bytes]
+    ids_column: str | None = None
 
 
 @contextmanager
@@ -57,24 +59,45 @@ def opened(file: Any) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def rows_to_score(source: Any) -> Payload:
+def rows_to_score(source: Any, ids: Any = None) -> Payload:
+    """With `ids`, an array goes as JSON, since a .npy file has no place for them."""
     if type(source) is np.ndarray and source.dtype == np.float64 and source.ndim == 2 and 0 < source.size <= _FEW:
         source = source.tolist() if np.isfinite(source).all() else source
     if isinstance(source, (list, tuple)):
         if not source:
             raise InputError(NO_ROWS)
-        return Payload(len(source), JSON, lambda part: _json({"instances": source[part]}))
+        return _as_json(len(source), source.__getitem__, ids)
     table = read_table(source)
     if table.sparse:
-        return Payload(len(table), JSON, lambda part: _json({"instances": _sparse_rows(table.matrix[part])}))
+        return _as_json(len(table), lambda part: _sparse_rows(table.matrix[part]), ids)
+    if table.matrix is not None and ids is not None:
+        return _as_json(len(table), table.matrix.__getitem__, ids)
     if table.matrix is not None:
         return Payload(len(table), NPY, lambda part: _npy(table.matrix[part]))
     # Parquet has one type for a column. And in a file with no names, a column too many would be taken for the target.
     if not table.named or any(table.column(j).is_mixed for j in range(table.width)):
         rows = zip(*map(table.cells, table.names), strict=True)
-        return rows_to_score([dict(zip(table.names, row, strict=True)) for row in rows] if table.named else list(rows))
+        listed = [dict(zip(table.names, row, strict=True)) for row in rows] if table.named else list(rows)
+        return rows_to_score(listed, ids)
     columns = _arrow(table)
-    return Payload(len(table), ANY_FILE, lambda part: _parquet(columns[part]))
+    name = None
+    if ids is not None:
+        name = _unused_name("ids", table)
+        columns = columns.append_column(name, column_of(as_ids(_listed(ids), len(table))).cells)
+    return Payload(len(table), ANY_FILE, lambda part: _parquet(columns[part]), name)
+
+
+def _as_json(count: int, rows: Callable[[slice], Any], ids: Any) -> Payload:
+    if ids is None:
+        return Payload(count, JSON, lambda part: _json({"instances": rows(part)}))
+    texts = as_ids(_listed(ids), count)
+    return Payload(count, JSON, lambda part: _json({"instances": rows(part), "ids": texts[part]}))
+
+
+def _unused_name(name: str, table: Table) -> str:
+    while name in table.names:
+        name += "_"
+    return name
 
 
 @contextmanager
@@ -101,11 +124,19 @@ def labelled_body(source: Any, y: Any, options: dict[str, Any], *, to_train: boo
         columns = _with_categories(columns, table, [target, weight])
     if y is not None:
         options = options | _by_name(options, table)
-        name = "target" if table.named else str(table.width)
-        while name in table.names:
-            name += "_"
+        name = _unused_name("target" if table.named else str(table.width), table)
         columns, options = columns.append_column(name, _cells(column_of(y))), options | {"target": name}
     yield {"files": {"file": ("the data", _parquet(columns))}, "data": _form(options)}
+
+
+def true_labels(ids: Any, targets: Any) -> dict[str, Any]:
+    """httpx's arguments for sending feedback."""
+    return {"content": _json({"ids": _listed(ids), "targets": _listed(targets)}), "headers": {"Content-Type": JSON}}
+
+
+def _listed(values: Any) -> list[Any]:
+    """The cells of a list, a range, an array or a series."""
+    return list(values) if isinstance(values, (list, tuple, range)) else Table([column_of(values)]).cells(0)
 
 
 def _by_name(options: dict[str, Any], table: Table) -> dict[str, Any]:

@@ -4,33 +4,44 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from svmcore.arrays import Floats
 from svmserve.errors import Invalid
+from svmserve.monitoring.ids import Ids, as_ids
 from svmserve.scoring.matrices import read_matrix
 
 EXPECTED = 'send {"instances": [row, ...]}'
 
 _OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"instances"[ \t\r\n]*:')
+_IDS = re.compile(rb'[ \t\r\n]*,[ \t\r\n]*"ids"')
 _decode = msgspec.json.Decoder().decode
 
 
-def instances(body: bytes, width: int | None) -> Floats | list[Any]:
-    """The rows of a scoring request. Given the `width` of a model that takes only numbers, these come as an array."""
+def instances(body: bytes, width: int | None) -> tuple[Floats | list[Any], Ids | None]:
+    """A scoring request's rows and their ids. Given the `width` of a model of numbers alone, the rows are an array."""
     if width and (opening := _OPENING.match(body)) and (matrix := read_matrix(body, width, opening.end())):
         rows, end = matrix
         if body[end:].strip(b" \t\r\n") == b"}":
-            return rows
-    found = document(body)
+            return rows, None
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            if _IDS.match(body, end) and (rest := _decode(b'{"ids":0' + body[end:])).keys() == {"ids"}:
+                return rows, _ids(rest["ids"], len(rows))
+    found, ids = document(body), None
     if isinstance(found, dict):
+        ids = found.pop("ids", None)
         if len(found) > 1 or "instances" not in found:
             unknown = next((f'unknown field "{key:.80}"' for key in found if key != "instances"), "no instances")
             raise Invalid(f"{unknown} in the body: {EXPECTED}, and put model and version in the query")
         found = found["instances"]
-    return row_list(found)
+    return row_list(found), _ids(ids, len(found))
+
+
+def _ids(given: Any, rows: int) -> Ids | None:
+    return None if given is None else as_ids(given, rows)
 
 
 def row_list(value: Any) -> list[Any]:

@@ -7,8 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from svmcore.model import Model, Output
+from svmcore.model import Model, Output, Scored
 from svmserve.errors import Invalid
+from svmserve.monitoring.ids import Ids, as_ids
+from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
 from svmserve.scoring import bodies
 from svmserve.scoring.effort import Body, Effort, json_effort, whole
@@ -16,6 +18,8 @@ from svmserve.scoring.request import Answer, ScoringLimits
 from svmserve.scoring.tensors import Parameters, Tensor, read_tensors, to_binary
 
 JSON_LENGTH = b"inference-header-content-length"
+IDS = "ids"
+"""The input that names the rows, unless the model has a column of that name."""
 
 _UNSUPPORTED = {"classification", "shared_memory_region"}
 
@@ -53,20 +57,32 @@ class InferRequest(NamedTuple):
         binary = len(body) - self._split(body) if isinstance(body, bytes) else 0
         return json_effort(model, body, 1 + 2 * model.machine.n_classes, binary)
 
-    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
         model = loaded.model
-        request, rows = self._read(model, whole(body))
+        request, rows, ids = self._read(model, whole(body))
         wanted = _wanted(request)
         limits.check(model, len(rows), sum(map(model.width, wanted)))
-        yield _answer(loaded, rows, wanted, request.id)
+        encoded = model.encoder.encode(rows)
+        outputs = {output: model.score(encoded, output) for output in wanted}
+        made = _answer(loaded, outputs, wanted, request.id)
+        if seen is not None:
+            scores = outputs.get("decision_function")
+            fullest = next(outputs[one] for one in ("predict_proba", "predict", "decision_function") if one in outputs)
+            seen.add(model, rows, ids, encoded, fullest, scores)
+        yield made
 
     def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
         yield self._read(model, whole(body))[1]
 
-    def _read(self, model: Model, body: bytes) -> tuple[_Body, Any]:
+    def _read(self, model: Model, body: bytes) -> tuple[_Body, Any, Ids | None]:
         split = self._split(body)
         request = _parse(body[:split])
-        return request, _rows(model, request.inputs, read_tensors(request.inputs, memoryview(body)[split:]))
+        inputs, arrays, ids = request.inputs, read_tensors(request.inputs, memoryview(body)[split:]), None
+        if len(inputs) > 1 and IDS in (names := [one.name for one in inputs]) and IDS not in model.encoder.names:
+            del inputs[names.index(IDS)]
+            ids = arrays.pop(names.index(IDS)).ravel().tolist()
+        rows = _rows(model, inputs, arrays)
+        return request, rows, None if ids is None else as_ids(ids, len(rows))
 
     def _split(self, body: bytes) -> int:
         if (length := self.json_length) is None:
@@ -125,13 +141,15 @@ def datatype(model: Model, output: Output) -> str:
     return {bool: "BOOL", int: "INT64", float: "FP64", str: "BYTES"}[type(model.classes[0]) if model.classes else int]
 
 
-def _answer(loaded: Loaded, rows: Any, wanted: dict[Output, bool], request_id: str | None) -> Answer:
+def _answer(
+    loaded: Loaded, outputs: dict[Output, Scored], wanted: dict[Output, bool], request_id: str | None
+) -> Answer:
     content: dict[str, Any] = {"model_name": loaded.name, "model_version": str(loaded.version), "outputs": []}
     if request_id is not None:
         content["id"] = request_id
     binaries = []
     for output, binary in wanted.items():
-        scored = loaded.model.score(rows, output)
+        scored = outputs[output]
         if scored.empty:
             raise Invalid(f"row {scored.empty[0]} has no value at all, and a tensor cannot answer null: leave it out")
         values = np.array(scored.predictions(), object) if output == "predict" else np.asarray(scored.values)
@@ -145,7 +163,7 @@ def _answer(loaded: Loaded, rows: Any, wanted: dict[Output, bool], request_id: s
         if scored.warnings:
             content["parameters"] = {"warnings": "\n".join(scored.warnings)}
     if not binaries:
-        return Answer(msgspec.json.encode(content), len(rows))
+        return Answer(msgspec.json.encode(content), len(scored))
     text = msgspec.json.encode(content)
     headers = ((JSON_LENGTH, b"%d" % len(text)),)
-    return Answer(b"".join([text, *binaries]), len(rows), b"application/octet-stream", headers)
+    return Answer(b"".join([text, *binaries]), len(scored), b"application/octet-stream", headers)

@@ -1,6 +1,7 @@
 """What every kind of scoring request offers a transport, and the limits that it answers under."""
 
 from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ import msgspec
 from svmcore.data import Limits
 from svmcore.model import Model
 from svmserve.errors import TooLarge
+from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
 from svmserve.scoring.effort import Body, Effort, values_held
 
@@ -19,6 +21,7 @@ class Answer(msgspec.Struct, gc=False):
     rows: int
     media_type: bytes = b"application/json"
     headers: tuple[tuple[bytes, bytes], ...] = ()
+    observation: Observation | None = None
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,19 @@ class ScoringRequest(Protocol):
 
     def effort(self, model: Model, body: Body) -> Effort: ...
 
-    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits) -> Iterator[Answer]:
-        """The answer: one part, or one for each batch."""
+    def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
+        """The answer: one part, or one for each batch. `seen` is shown every row that is scored."""
 
     def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
         """The body's rows, batch by batch, as `model`'s encoder takes them."""
 
 
-def answer(request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits) -> Answer:
-    first, *rest = request.parts(loaded, body, limits)
+def answer(
+    request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None = None
+) -> Answer:
+    """`seen` comes back with the answer, since a subprocess fills in a copy."""
+    first, *rest = request.parts(loaded, body, limits, seen)
+    first.observation = seen
     if rest:
         first.body = b"".join([first.body, *(part.body for part in rest)])
         first.rows += sum(part.rows for part in rest)
@@ -71,16 +78,23 @@ def answer(request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringL
     return first
 
 
-def answer_to_file(path: Path, request: ScoringRequest, loaded: Loaded, body: Body, limits: ScoringLimits) -> Answer:
+def answer_to_file(
+    path: Path,
+    request: ScoringRequest,
+    loaded: Loaded,
+    body: Body,
+    limits: ScoringLimits,
+    seen: Observation | None = None,
+) -> Answer:
     """As `answer`, with the answer's body left in an empty file, so that only one part is in memory at a time."""
     rows = 0
-    with path.open("r+b") as file:
-        for part in request.parts(loaded, body, limits):
+    with path.open("r+b") as file, nullcontext() if seen is None else closing(seen):
+        for part in request.parts(loaded, body, limits, seen):
             file.write(part.body)
             rows += part.rows
             if file.tell() > limits.batched.bytes:
                 raise _too_many(rows, rows - part.rows, "UNPACKED_BYTES")
-    return Answer(b"", rows, part.media_type, part.headers)
+    return Answer(b"", rows, part.media_type, part.headers, seen)
 
 
 def _too_many(rows: int, most: int, setting: str) -> TooLarge:

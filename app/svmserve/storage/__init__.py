@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Protocol
 
 from svmserve.storage.bucket import Bucket
-from svmserve.storage.folder import Folder, disk_errors
+from svmserve.storage.folder import DRAFT_PATTERN, Folder, disk_errors
 
-__all__ = ["Folder", "Store", "disk_errors", "open_store"]
+__all__ = ["DRAFT_PATTERN", "Folder", "Store", "disk_errors", "open_store"]
 
 
 class Store(Protocol):

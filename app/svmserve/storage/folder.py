@@ -11,6 +11,9 @@ from pathlib import Path
 
 from svmserve.errors import ReadOnly, StorageFull, Unavailable
 
+DRAFT_PATTERN = r"\.[0-9a-f]{16}\.part"
+"""What a writer that is killed leaves behind."""
+
 
 @contextmanager
 def disk_errors(place: object) -> Iterator[None]:

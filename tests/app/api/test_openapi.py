@@ -72,7 +72,8 @@ def test_from_top_to_bottom_each_example_works_or_says_what_it_needs(shipped):
                 assert response.json()["predictions"] == own.json()["predictions"] == ["setosa", "virginica"]
             elif path == "/support_vectors":
                 assert len(response.json()["vectors"]) == 3
-    assert refused == {"roll_back", "set_canary", "end_canary", "delete_version"}  # each needs a second version
+    # Feedback needs a prediction log, and each of the others a second version.
+    assert refused == {"roll_back", "set_canary", "end_canary", "delete_version", "feedback"}
     assert [event["action"] for event in http.get("/models/iris").json()["history"]] == ["publish"]
 
 

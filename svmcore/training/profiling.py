@@ -1,0 +1,139 @@
+"""The profile of a model's training rows: where each distribution is cut, and how many rows lie above each cut."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmcore.arrays import Floats, Indices
+from svmcore.kernels.jit import compiled
+from svmcore.model.marginals import Marginals
+from svmcore.model.profile import LARGEST, Profile
+from svmcore.preprocessing import Category, Date, Encoder, Numeric, Text
+from svmcore.preprocessing.findings import Flags, State
+from svmcore.preprocessing.inputs import Inputs
+from svmcore.spec import REGRESSORS
+from svmcore.training.dataset import Dataset
+from svmcore.training.held_out import HeldOut, effective_rows
+
+# 10,000 rows give a share to within a point, and a drift is a change of several.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 1000, 10_000, 1 << 20
+_MOST_LEVELS = 30
+_BINS = 10
+# In deviations: how far a value must move to cross a cut that follows a common value, or to be well out of range.
+_MARGIN = 0.25
+_ROUNDING = 1e-4
+
+
+def profile_of(dataset: Dataset, encoder: Encoder, held_out: HeldOut | None) -> Profile:
+    """With nothing held out it counts no predictions, since those for the rows that were fitted are unlike new ones."""
+    marginals = Marginals.of(encoder)
+    width = len(marginals) if encoder.sparse else encoder.n_features
+    rows = _sample(dataset.weight, int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _MOST_ROWS)))
+    X, flags = encoder.unmapped(dataset.table.take(rows))
+    flags |= _alone_in_their_level(dataset, encoder, rows)
+    predicted = None if held_out is None else held_out.predictions.predicted[_sample(held_out.weight, _MOST_ROWS)]
+    cuts = [*_input_cuts(marginals, marginals.values(X, flags)), _prediction_cuts(dataset, predicted, rows)]
+    offsets = np.cumsum([0, *(len(own) + 2 for own in cuts)], dtype=np.int64)
+    joined = np.concatenate([part for own in cuts for part in ([-LARGEST], own, [LARGEST])])
+    profile = Profile(marginals, offsets, joined, np.zeros(1 + len(joined), np.int64))
+    profile.count_inputs(X, flags, profile.counts)
+    if predicted is not None:
+        profile.count_predictions(predicted, profile.counts)
+    return profile
+
+
+def _sample(weight: Floats, most: int) -> Indices:
+    """Rows in proportion to their weights, and no more of them than the weights' effective sample size."""
+    weight = weight / weight.max()
+    size = min(most, round(effective_rows(weight)))
+    order = np.random.default_rng(0).permutation(len(weight))
+    ends = weight[order].cumsum()
+    return np.sort(order[ends.searchsorted((np.arange(size) + 0.5) * (ends[-1] / size))])
+
+
+def _alone_in_their_level(dataset: Dataset, encoder: Encoder, rows: Indices) -> Flags:
+    """Such a row would be unseen were it not trained on, so their share is that to expect of new rows (Good 1953)."""
+    inputs, flags = Inputs(encoder.schema, dataset.table, (), own=True), Flags()
+    for feature in encoder.features:
+        if isinstance(feature, Category):
+            levels, codes = inputs.levels(feature.column)
+            alone = (np.bincount(codes, minlength=len(levels)) == 1) & np.fromiter(map(bool, levels), np.bool_)
+            flags[feature.column, State.UNSEEN] = np.flatnonzero(alone[codes[rows]]), None
+    return flags
+
+
+def _input_cuts(marginals: Marginals, values: Floats) -> list[Floats]:
+    ranges, given = np.full((len(marginals), 2), np.nan), dict[int, Any]()
+    for one in marginals.columns:
+        feature, m = one.feature, one.marginals.start
+        if isinstance(feature, Category):
+            given[m] = np.arange(_named_levels(feature)) + 0.5
+        elif isinstance(feature, Text):
+            given |= dict.fromkeys(one.marginals, np.zeros(1))
+        elif isinstance(feature, Date):
+            # The encoder clips a date to the trained period, so only its very ends can stand for what lies past them.
+            ranges[m] = (np.array([feature.first, feature.last]) - feature.center) / feature.scale
+            ranges[m] += 2 * _ROUNDING, -2 * _ROUNDING
+        elif isinstance(feature, Numeric) and one.first == one.last:
+            slot = marginals.starts[m] - one.offset
+            ranges[m] = (np.array([feature.low[slot], feature.high[slot]]) - feature.center[slot]) / feature.scale[slot]
+    cuts, sizes = _quantile_cuts(np.sort(values, axis=1), ranges)
+    return [given.get(m, cuts[m, :size]) for m, size in enumerate(sizes.tolist())]
+
+
+def _named_levels(category: Category) -> int:
+    """How many of the first slots have one level each and a bin of their own. The rest share the last bin."""
+    return min(_MOST_LEVELS, sum(count == 1 for count in Counter(category.slots).values()))
+
+
+def _prediction_cuts(dataset: Dataset, predicted: NDArray[Any] | None, rows: Indices) -> Floats:
+    if dataset.type not in REGRESSORS:
+        return np.arange(0.5, len(dataset.classes) - 1, dtype=np.float64) if dataset.classes else np.zeros(1)
+    assert dataset.y is not None
+    values = np.sort(dataset.y[rows] if predicted is None else predicted).astype(np.float64)
+    cuts, sizes = _quantile_cuts(values[None], np.full((1, 2), np.nan))
+    return cuts[0, : sizes[0]]
+
+
+@compiled
+def _quantile_cuts(ordered: Floats, ranges: Floats) -> tuple[Floats, Indices]:
+    """For each sorted row: a cut well below its range, the range's low end, the deciles, the high end, and well above.
+
+    A decile is moved into the gap after its value, and a common value has a cut before it too. `ranges` has NaN where
+    the values' own is meant.
+    """
+    cuts, sizes = np.empty((len(ordered), 2 * _BINS + 4)), np.empty(len(ordered), np.intp)
+    for m in range(len(ordered)):
+        row, out, n, mean, spread = ordered[m], cuts[m], 0, 0.0, 0.0
+        while n < len(row) and row[n] < np.inf:
+            n += 1
+        low, high = ranges[m, 0], ranges[m, 1]
+        if np.isnan(low):
+            low, high = (row[0], row[n - 1]) if n else (0.0, 0.0)
+        # In units of the range, so that the squares of huge values stay finite.
+        unit = high / 2 - low / 2 if high > low else 1.0
+        for i in range(n):
+            mean += min(max(row[i], low), high) / unit / n
+        for i in range(n):
+            spread += (min(max(row[i], low), high) / unit - mean) ** 2 / n
+        deviation = np.sqrt(spread) * unit if spread > 1e-20 else unit
+        margin, size, start = _MARGIN * deviation, 2, 0
+        out[0], out[1] = max(low - margin, -LARGEST), max(low - _ROUNDING * deviation, -LARGEST)
+        for end in range(1, n + 1):
+            if end < n and row[end] == row[start]:
+                continue
+            if start * _BINS // n < end * _BINS // n:
+                value = row[start]
+                before = max(value / 2 + row[start - 1] / 2, value - margin) if start else low
+                after = min(value / 2 + row[end] / 2, value + margin) if end < n else high
+                for cut in (before if 2 * _BINS * (end - start) > n else low, after):
+                    if max(low, out[size - 1]) < cut < high:
+                        out[size] = cut
+                        size += 1
+            start = end
+        out[size] = max(min(high + _ROUNDING * deviation, LARGEST), out[size - 1])
+        out[size + 1] = max(min(high + margin, LARGEST), out[size])
+        sizes[m] = size + 2
+    return cuts, sizes
