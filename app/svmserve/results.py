@@ -42,6 +42,17 @@ class Trained(NewVersion):
     report: Report
 
 
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A row that was set aside. It has its `cells` by column, or else the `text` that could not be read as a row."""
+
+    row: int
+    """Its place among the answers, from 0."""
+    reason: str
+    cells: dict[str, Any] | None = None
+    text: str | None = None
+
+
 @dataclass(frozen=True)
 class Answers:
     """One version's answers, in the rows' order. A row with no value at all has None as a label, and else NaN."""
@@ -63,6 +74,8 @@ class Answers:
     intervals: NDArray[np.float64] | None = None
     """A low and a high for each row, where they were asked for."""
     explanation: Explanation | None = None
+    rejects: list[Reject] = field(default_factory=list)
+    """Where bad rows were to be set aside: each row that has no answer."""
 
 
 def decoded_answers(parts: list[Any]) -> Answers:
@@ -79,12 +92,19 @@ def decoded_answers(parts: list[Any]) -> Answers:
     k = len(classes or ())
     scores = numbers("scores", 0 if k <= 2 else len(last.get("pairs", range(k))))
     notes = tuple(last.get("warnings", ()))
+    rejects = [_reject(one, part.get("input_columns")) for part in parts for one in part.get("rejects", ())]
     if "predictions" not in last:
-        return Answers(last["model"], last["version"], None, scores, classes, notes)
+        return Answers(last["model"], last["version"], None, scores, classes, notes, rejects=rejects)
     labels, values = label_array(joined("predictions"), bool(classes)), numbers("probabilities", k)
     explanation = Explanation.joined(list(map(Explanation.from_json, parts))) if "contributions" in last else None
-    extras = last.get("kept", {}), numbers("intervals", 2), explanation
+    extras = last.get("kept", {}), numbers("intervals", 2), explanation, rejects
     return Answers(last["model"], last["version"], labels, values, classes, notes, scores, *extras)
+
+
+def _reject(sent: dict[str, Any], names: list[str] | None) -> Reject:
+    if isinstance(cells := sent.get("cells"), list):
+        cells = dict(zip(names or map(str, range(len(cells))), cells, strict=True))
+    return Reject(sent["row"], sent["reason"], cells, sent.get("text"))
 
 
 def label_array(labels: list[Any], classes: bool) -> NDArray[Any]:

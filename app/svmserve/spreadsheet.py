@@ -21,26 +21,36 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 _SUSPECT_BYTES = b'-=+@\xef",;\t\r\n '
 
 
-def answer_columns(answers: Answers) -> dict[str, Any]:
+def answer_columns(answers: Answers, *, with_version: bool = False, with_reasons: bool = False) -> dict[str, Any]:
     """The columns of a scored file, by name."""
-    columns = {"prediction": answers.predictions}
+    columns: dict[str, Any] = {"prediction": answers.predictions}
     if answers.intervals is not None:
         columns |= {"low": answers.intervals[:, 0], "high": answers.intervals[:, 1]}
     columns |= _by_class("score", answers.scores, answers) | _by_class("probability", answers.values, answers)
-    return _beside(answers.kept, columns | (_reasons(answers.explanation) if answers.explanation else {}))
+    columns |= _reasons(answers.explanation) if answers.explanation else {}
+    assert answers.predictions is not None
+    if with_version:
+        columns["version"] = np.full(len(answers.predictions), answers.version)
+    if with_reasons:
+        # The rejects are the rows that have no prediction, in order.
+        reasons = (one.reason for one in answers.rejects)
+        columns["rejected"] = [
+            next(reasons) if cell is None or cell != cell else None for cell in answers.predictions.tolist()
+        ]
+    return _beside(answers.kept, columns)
 
 
-def csv_header(names: list[str]) -> bytes:
-    return (",".join(_text(pa.array(names)).to_pylist()) + "\n").encode()
+def csv_header(names: list[str], separator: str = ",") -> bytes:
+    return (separator.join(_text(pa.array(names)).to_pylist()) + "\n").encode()
 
 
-def csv_rows(columns: list[Any]) -> bytes:
+def csv_rows(columns: list[Any], separator: str = ",") -> bytes:
     """A column is an Arrow array of text, a NumPy array or a list; None and NaN are empty cells."""
     blocks = [b""] * -(-len(columns[0]) // _ROWS_AT_ONCE)
 
     def write(number: int) -> None:
         cells = [_cells(column[number * _ROWS_AT_ONCE : (number + 1) * _ROWS_AT_ONCE]) for column in columns]
-        lines = pc.binary_join_element_wise(*cells, ",")
+        lines = pc.binary_join_element_wise(*cells, separator)
         if len(cells) == 1:  # readers skip a blank line, and every row after it would then be out of step
             lines = pc.if_else(pc.equal(lines, ""), '""', lines)
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]

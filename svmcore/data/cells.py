@@ -20,7 +20,7 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", 
 NO_NUMBER = MISSING | {"None", "none", "Null", "na", "-", "--", "."}
 TRUTH = {"true": True, "false": False, "yes": True, "no": False}
 
-_PADDING = string.whitespace + "\0\xa0\u200b\u3000\ufeff"
+PADDING = string.whitespace + "\0\xa0\u200b\u3000\ufeff"
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -32,7 +32,7 @@ class BadCell(Exception):
 
 
 def trim(text: str) -> str:
-    return text.strip(_PADDING)
+    return text.strip(PADDING)
 
 
 def is_null(cell: object) -> bool:

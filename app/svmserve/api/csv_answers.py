@@ -3,11 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
-from svmserve.results import decoded_answers
 from svmserve.scoring import Answer, Body, RowsRequest, ScoringLimits
 
 CSV = b"text/csv"
@@ -17,21 +14,19 @@ _WARNING_BYTES = 2500
 
 
 class CsvRequest(RowsRequest):
-    """A request for JSON Lines, each line of which is rewritten as its rows of CSV."""
+    """A request that is answered batch by batch, as for JSON Lines, but in CSV."""
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
         from svmserve.spreadsheet import answer_columns, csv_header, csv_rows
 
-        for number, part in enumerate(super().parts(loaded, body, limits, seen)):
-            answers = decoded_answers([msgspec.json.decode(part.body)])
-            columns = answer_columns(answers)
-            part.body = (b"" if number else csv_header(list(columns))) + csv_rows(list(columns.values()))
-            part.media_type = CSV + b"; charset=utf-8"
-            part.headers += (
+        for number, answers in enumerate(self.answers(loaded, body, limits, seen)):
+            columns = answer_columns(answers, with_reasons=self.parameters.rejects)
+            text = (b"" if number else csv_header(list(columns))) + csv_rows(list(columns.values()))
+            headers = (
                 (b"content-disposition", f'attachment; filename="{loaded.name}-{loaded.version}.csv"'.encode()),
                 (b"x-warnings", _as_header(answers.warnings)),
             )
-            yield part
+            yield Answer(text, len(columns["prediction"]), CSV + b"; charset=utf-8", headers)
 
 
 def _as_header(warnings: Sequence[str]) -> bytes:

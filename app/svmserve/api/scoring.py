@@ -39,9 +39,18 @@ class FromModel(BaseModel):
     version: int
 
 
+class RejectedRow(BaseModel):
+    row: int = Field(description="Its place among the answers, from 0.")
+    reason: str
+    cells: list[Any] | dict[str, Any] = Field([], description="As sent: by name, or in the order of input_columns.")
+    text: str = Field("", description="In place of cells, for what could not be read as a row.")
+
+
 class _Scored(FromModel):
     warnings: list[str] = Field([], description="Imputed cells and unseen categories. Left out if there are none.")
     kept: dict[str, list[Any]] = Field({}, description="The cells of each column asked for with keep.")
+    rejects: list[RejectedRow] = Field([], description="With rejects=true: each row that has no answer.")
+    input_columns: list[str] = Field([], description="Beside rejects, the names in a file's header.")
 
 
 class _Labelled(_Scored):

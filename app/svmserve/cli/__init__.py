@@ -18,7 +18,8 @@ from svmserve.errors import ServiceError
 _COMMANDS = {
     "Serve": ("servers", ["serve", "worker"]),
     "Train": ("training", ["train"]),
-    "Use": ("scoring", ["predict", "evaluate", "report"]),
+    "Score": ("predict", ["predict"]),
+    "Inspect": ("scoring", ["evaluate", "report"]),
     "Versions": ("versions", ["models", "promote", "rollback", "unalias", "delete"]),
     "Rollout": ("canary", ["canary"]),
     "Monitoring": ("monitoring", ["monitor", "feedback"]),

@@ -27,6 +27,7 @@ class Backend(Protocol):
         keep: Sequence[str],
         interval: float | None,
         explain: bool,
+        rejects: bool,
         routing_key: str | None,
         **reading: Any,
     ) -> Iterator[Answers]: ...

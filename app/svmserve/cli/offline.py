@@ -3,16 +3,15 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import randbytes
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
-from svmcore.data import ReadOptions, Table
 from svmcore.errors import FitWarning
 from svmcore.model import Model, Output
-from svmcore.preprocessing import Findings
 from svmcore.report import Metrics
 from svmserve.errors import Damaged, ServiceError
 from svmserve.monitoring.reports import Feedback, MonitorReport
@@ -55,26 +54,19 @@ class Offline:
         version: str | int = LIVE,
         output: Output = "predict",
         *,
-        scores: bool = False,
-        keep: Sequence[str] = (),
-        interval: float | None = None,
-        explain: bool = False,
         routing_key: str | None = None,
-        **reading: Any,
+        **parameters: Any,
     ) -> Iterator[Answers]:
+        from svmserve.scoring import RowsRequest, ScoringLimits
+        from svmserve.scoring.parameters import Predict, PredictProba
+        from svmserve.scoring.rows import ANY_FILE, LINES
+
+        given = {name: value for name, value in parameters.items() if value is not None}
+        request = RowsRequest.of((PredictProba if output == "predict_proba" else Predict).parse(given), ANY_FILE, LINES)
+        request = replace(request, file_name=str(file))
         key = randbytes(8) if routing_key is None else routing_key_bytes(routing_key)
-        loaded, findings = self._cache.get(model, version, partial(routed, key=key)), Findings()
-        encoder = loaded.model.encoder
-        for batch in encoder.read(file, ReadOptions.parse(reading), limits=self._settings.limits()):
-            kept = {batch.names[j]: _picked(batch, j) for j in map(batch.find, keep)}
-            encoded = encoder.encode(batch, findings)
-            scored = loaded.model.score(encoded, output)
-            margins = loaded.model.score(encoded, "decision_function").number_array() if scores else None
-            values = None if scored.values is None else scored.number_array()
-            labels = scored.prediction_array()
-            intervals = None if interval is None else loaded.model.intervals_of(encoded, interval, scored)
-            extras = margins, kept, intervals, loaded.model.explanation_of(encoded) if explain else None
-            yield Answers(loaded.name, loaded.version, labels, values, scored.classes, scored.warnings, *extras)
+        loaded, limits = self._cache.get(model, version, partial(routed, key=key)), self._settings.limits()
+        return request.answers(loaded, file, ScoringLimits(limits, limits, self._settings.max_outputs), None)
 
     def evaluate(
         self,
@@ -155,13 +147,6 @@ class Offline:
 
     def close(self) -> None:
         self._cache.close()
-
-
-def _picked(batch: Table, position: int) -> Any:
-    column = batch.column(position)
-    if not column.is_text or column.is_mixed:
-        return batch.cells(batch.names[position])
-    return column.cells if batch.subset is None else column.cells.take(batch.subset)
 
 
 def _info(state: ModelState) -> ModelInfo:

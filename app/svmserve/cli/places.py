@@ -34,10 +34,8 @@ Promote = Annotated[bool, Option("--promote", help="Make the new version live. A
 Force = Annotated[
     bool, Option("--force", help="Go live even if it would break callers, or is no better than its baseline.")
 ]
-DataFile = Annotated[
-    Path,
-    Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, JSON Lines, xlsx, ARFF, LIBSVM format or .npy."),
-]
+FORMATS_READ = "CSV, TSV, Parquet, JSON Lines, xlsx, ARFF, LIBSVM format or .npy."
+DataFile = Annotated[Path, Argument(exists=True, dir_okay=False, help=FORMATS_READ)]
 
 
 def read_settings() -> "Settings":

@@ -215,16 +215,18 @@ class Client:
         *,
         interval: float | None = None,
         explain: bool = False,
+        rejects: bool = False,
         routing_key: str | int | None = None,
         ids: Any = None,
         **reading: Any,
     ) -> Answers:
         """The answers with the version that gave them, its classes and its warnings.
 
+        With `rejects`, a bad row is no error: it has no answer, and is listed with its reason.
         `ids` name the rows in the server's prediction log: one for each row, or the name of a column.
         """
         query = {"model": model, "version": version, "interval": interval, "explain": explain or None}
-        query["shape"] = shape if output == "decision_function" else None
+        query |= {"shape": shape if output == "decision_function" else None, "rejects": rejects or None}
         if reading or header is not None:
             query |= _reading_query(reading | {"header": header})
         query["ids"], listed = (ids, None) if isinstance(ids, str) else (None, ids)
@@ -245,13 +247,14 @@ class Client:
         keep: Sequence[str] = (),
         interval: float | None = None,
         explain: bool = False,
+        rejects: bool = False,
         routing_key: str | int | None = None,
         ids: str | None = None,
         **reading: Any,
     ) -> Iterator[Answers]:
         """A file's answers a batch at a time, so that neither it nor they need fit in memory."""
         asked = {"scores": scores or None, "keep": list(keep) or None, "interval": interval, "explain": explain or None}
-        query = {"model": model, "version": version, "ids": ids, **asked}
+        query = {"model": model, "version": version, "ids": ids, "rejects": rejects or None, **asked}
         return (
             decoded_answers([part])
             for part in self._file_parts(output, file, query | _reading_query(reading), _routing(routing_key))
@@ -284,6 +287,8 @@ class Client:
                 raise type(error)(where + str(error), error.status, error.retry_after) from error.__cause__
             query.update(model=answer["model"], version=answer["version"])
             notes += [where + text for text in answer.get("warnings", ())]
+            for one in answer.get("rejects", ()):
+                one.update(row=start + one["row"], reason=where + one["reason"])
             yield answer | {"warnings": notes}
             start = end
 

@@ -24,6 +24,7 @@ class Parameters(ReadOptions):
     model: str | None = Field(None, description=MODEL, examples=["iris"])
     version: str = Field(LIVE, description=VERSION)
     keep: tuple[str, ...] = Field((), description="An input column to send back under kept. It may repeat.")
+    rejects: bool = Field(False, description="Answer null for a bad row and list it under rejects, rather than fail.")
     ids: str | None = Field(None, description="The input column that names each row in the prediction log.")
 
     @classmethod

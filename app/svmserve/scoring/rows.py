@@ -19,25 +19,37 @@ from svmserve.errors import Invalid, Unsupported
 from svmserve.monitoring.ids import Ids, as_ids
 from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
-from svmserve.scoring import bodies
-from svmserve.scoring.effort import Body, Effort, explaining_effort, file_effort, head, json_effort, whole
+from svmserve.results import Answers
+from svmserve.scoring import bodies, rejects
+from svmserve.scoring.effort import (
+    QUICK_BYTES,
+    Body,
+    Effort,
+    explaining_effort,
+    file_effort,
+    head,
+    json_effort,
+    size_of,
+    whole,
+)
 from svmserve.scoring.parameters import Parameters
 from svmserve.scoring.request import Answer, ScoringLimits
+from svmserve.scoring.scores import Content, Scores
 
-LINES = b"application/x-ndjson"
+LINES, ANY_FILE = b"application/x-ndjson", b"application/octet-stream"
 
 _ARRAY = b"application/x-npy"
 _FILE_NAMES = {
     b"text/csv": "body.csv",
     b"text/tab-separated-values": "body.tsv",
     _ARRAY: "body.npy",
-    b"application/octet-stream": "body",
+    ANY_FILE: "body",
 }
-_BY_ROW = ("predictions", "probabilities", "scores", "intervals", "contributions", "compared", "words")
+_BY_ROW = ("predictions", "probabilities", "scores", "intervals", "contributions", "compared", "words", "rejects")
+# A row that is set aside takes about a kilobyte until its batch is answered.
+_MOST_REJECTS = 1 << 16
 # A kept cell can be of any type that a file has.
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-
-Content = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +68,8 @@ class RowsRequest:
     """Whether the rows go through a `Table`. Plain JSON rows and arrays are encoded sooner without one."""
     interval: float | None
     explain: bool
+    file_name: str | None = None
+    """What messages call a file that is no request's body."""
 
     @classmethod
     def of(cls, parameters: Parameters, media_type: bytes, accept: bytes = b"") -> "RowsRequest":
@@ -65,7 +79,8 @@ class RowsRequest:
         reading = any(getattr(parameters, name) is not None for name in ReadOptions.model_fields)
         shape: Shape = getattr(parameters, "shape", "ovr")
         scores = getattr(parameters, "scores", False)
-        as_table = (is_file and media_type != _ARRAY) or lines or reading or bool(parameters.keep or parameters.ids)
+        as_table = (is_file and media_type != _ARRAY) or lines or reading or parameters.rejects
+        as_table = as_table or bool(parameters.keep or parameters.ids)
         name, version = parameters.model, parameters.version
         interval, explain = getattr(parameters, "interval", None), getattr(parameters, "explain", False)
         return cls(
@@ -73,6 +88,9 @@ class RowsRequest:
         )
 
     def effort(self, model: Model, body: Body) -> Effort:
+        # A bad row of two bytes has a reason of two hundred.
+        if self.parameters.rejects and size_of(body) > QUICK_BYTES:
+            return Effort.HEAVY
         judge = file_effort if self.media_type in _FILE_NAMES else json_effort
         extra = model.spread.cost if self.interval and model.spread else 0.0
         effort = judge(model, body, self._width(model), extra=extra + model.explainer.cost if self.explain else extra)
@@ -81,26 +99,28 @@ class RowsRequest:
         return Effort.MODERATE if self.as_table and effort is Effort.QUICK else effort
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
-        model, width = loaded.model, self._width(loaded.model)
         if not self.as_table:
+            model = loaded.model
             rows, ids = self._rows(model, body, limits)
-            limits.check(model, len(rows), width)
-            yield Answer(_encode(self._content(loaded, rows, ids, seen)), len(rows))
+            limits.check(model, len(rows), self._width(model))
+            content = self._score(loaded, rows, ids, seen).content(self.parameters.output, self.shape)
+            yield Answer(_encode(content), len(rows))
             return
-        findings, count, contents = Findings(), 0, []
-        source, ids = self._source(body)
-        for batch in self._batches(model, source, limits):
+        count, contents = 0, []
+        for batch, scores in self._scored_batches(loaded, body, limits, seen):
+            content, count = self._batch_content(batch, scores), count + len(batch)
             if self.lines:
-                step = limits.most_rows(model, width)
-                for start in range(0, len(batch), step):
-                    part = batch.take(slice(start, start + step)) if len(batch) > step else batch
-                    content = self._batch_content(loaded, part, ids, seen, findings)
-                    yield Answer(_encode(content) + b"\n", len(part), LINES)
+                yield Answer(_encode(content) + b"\n", len(batch), LINES)
             else:
-                limits.check(model, count := count + len(batch), width)
-                contents.append(self._batch_content(loaded, batch, ids, seen, findings))
+                contents.append(content)
         if contents:
             yield Answer(_encode(_joined(contents)), count)
+
+    def answers(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answers]:
+        """As `parts`, with each batch's answers as arrays, for a caller that writes them in a form of its own."""
+        for batch, scores in self._scored_batches(loaded, body, limits, seen):
+            aside = rejects.rejects_of(batch, scores.scored.empty) if self.parameters.rejects else []
+            yield scores.answers(batch, self.parameters.keep, aside)
 
     def inputs(self, model: Model, body: Body, limits: ScoringLimits) -> Iterator[Any]:
         if self.as_table:
@@ -127,53 +147,55 @@ class RowsRequest:
         return source, ids
 
     def _batches(self, model: Model, source: Any, limits: ScoringLimits) -> Iterator[Table]:
-        name = _FILE_NAMES.get(self.media_type)
+        name = self.file_name or _FILE_NAMES.get(self.media_type)
         bounds = limits.batched if self.batched else limits.whole
         if name and not self.batched:
             _check_unpacked(source, bounds)
-        for batch in model.encoder.read(source, self.parameters, name=name, limits=bounds):
+        for batch in model.encoder.read(
+            source, self.parameters, name=name, limits=bounds, lenient=self.parameters.rejects
+        ):
             if self.media_type == _ARRAY:
                 batch.dialect = batch.dialect.found(format="memory")  # only a file may hold the target too
             yield batch
 
-    def _batch_content(
-        self, loaded: Loaded, batch: Table, ids: Ids | None, seen: Observation | None, findings: Findings
-    ) -> Content:
-        kept = {batch.names[j]: batch.cells(batch.names[j]) for j in map(batch.find, self.parameters.keep)}
-        if self.parameters.ids:
-            ids = as_ids(batch.cells(self.parameters.ids), len(batch), batch.start + int(batch.rows[0]))
-        elif ids is not None:
-            ids = [ids[batch.start + row] for row in batch.rows.tolist()]
-        content = self._content(loaded, batch, ids, seen, findings)
-        return content | {"kept": kept} if kept else content
+    def _scored_batches(
+        self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None
+    ) -> Iterator[tuple[Table, Scores]]:
+        model, findings, count = loaded.model, Findings(), 0
+        width, (source, ids) = self._width(model), self._source(body)
+        step = limits.most_rows(model, width)
+        step = min(step, _MOST_REJECTS) if self.parameters.rejects else step
+        for batch in self._batches(model, source, limits):
+            if not self.lines:
+                limits.check(model, count := count + len(batch), width)
+            for start in range(0, len(batch), step):
+                part = batch.take(slice(start, start + step)) if len(batch) > step else batch
+                yield part, self._score(loaded, part, self._ids(part, ids), seen, findings)
 
-    def _content(
+    def _ids(self, batch: Table, sent: Ids | None) -> Ids | None:
+        if self.parameters.ids:
+            return as_ids(batch.cells(self.parameters.ids), len(batch), batch.start + int(batch.rows[0]))
+        return None if sent is None else [sent[batch.start + row] for row in batch.rows.tolist()]
+
+    def _score(
         self, loaded: Loaded, rows: Any, ids: Ids | None, seen: Observation | None, findings: Findings | None = None
-    ) -> Content:
-        model, output = loaded.model, self.parameters.output
+    ) -> Scores:
+        model = loaded.model
         encoded = model.encoder.encode(rows, findings)
-        scored = model.score(encoded, output, self.shape)
-        scores = model.score(encoded, "decision_function") if self.scores else None
-        content: Content = {"model": loaded.name, "version": loaded.version}
-        if output != "decision_function":
-            content["predictions"] = scored.predictions()
-        if output != "predict":
-            content["probabilities" if output == "predict_proba" else "scores"] = scored.numbers()
-        if scores is not None:
-            content["scores"] = scores.numbers()
-        if self.interval:
-            content["intervals"] = scored.by_row(model.intervals_of(encoded, self.interval, scored))
-        if self.explain:
-            content |= model.explanation_of(encoded).to_json(scored.empty)
-        # Beside a null prediction, they tell a missing label from a missing number.
-        if output != "predict" or self.scores or scored.empty:
-            content["classes"] = scored.classes
-        if self.shape == "ovo" and model.machine.n_classes > 2:
-            content["pairs"] = model.pairs
-        if scored.warnings:
-            content["warnings"] = scored.warnings
+        scored = model.score(encoded, self.parameters.output, self.shape)
+        margins = model.score(encoded, "decision_function") if self.scores else None
+        intervals = model.intervals_of(encoded, self.interval, scored) if self.interval else None
+        explanation = model.explanation_of(encoded) if self.explain else None
         if seen is not None:
-            seen.add(model, rows, ids, encoded, scored, scores, self.shape)
+            seen.add(model, rows, ids, encoded, scored, margins, self.shape)
+        return Scores(loaded, scored, margins, intervals, explanation)
+
+    def _batch_content(self, batch: Table, scores: Scores) -> Content:
+        content = scores.content(self.parameters.output, self.shape)
+        if kept := {batch.names[j]: batch.cells(batch.names[j]) for j in map(batch.find, self.parameters.keep)}:
+            content["kept"] = kept
+        if self.parameters.rejects:
+            content |= rejects.as_json(batch, rejects.rejects_of(batch, scores.scored.empty))
         return content
 
 

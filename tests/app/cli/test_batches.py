@@ -1,0 +1,125 @@
+"""`svmserve predict`: standard input, the output's format, the version, and bad rows set aside."""
+
+import gzip
+import io
+import json
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyarrow import csv, parquet
+
+import svmcore
+from svmserve import Client
+from svmserve.cli.outputs import Destination, TableFile
+from svmserve.results import Reject
+from tests.app.cli.conftest import KEY
+
+GOOD = "id,weight\na,1.5\n=b,8.5\n"
+BAD = 'id,weight\na,1.5\nb,"=ten"\nc,1,2\nd,\ne,8.5\n'
+
+
+@cache
+def plums():
+    rows = [{"weight": n + 0.5} for n in range(10)]
+    return svmcore.train(rows, ["plum"] * 5 + ["pear"] * 5, kernel="linear", validation=False)
+
+
+@pytest.fixture
+def predict(anywhere, monkeypatch):
+    plums().save("m.safetensors")
+    anywhere("upload", "m.safetensors", "-m", "m")
+
+    def run(text, *arguments, **expected):
+        content = text if isinstance(text, bytes) else text.encode()
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+        return anywhere("predict", "-m", "m", *arguments, **expected)
+
+    return run
+
+
+def test_each_format_holds_the_same_answers_and_only_spreadsheets_have_formulas_escaped(predict):
+    readers = {
+        "o.parquet": lambda content: parquet.read_table(io.BytesIO(content)).to_pylist(),
+        "o.JSONL.gz": lambda content: list(map(json.loads, gzip.decompress(content).splitlines())),
+        "o.json": json.loads,
+        "o.tsv": lambda content: csv.read_csv(
+            io.BytesIO(content), parse_options=csv.ParseOptions(delimiter="\t")
+        ).to_pylist(),
+    }
+    for name, read in readers.items():
+        predict(GOOD, "--keep", "id", "--with-version", "-o", name)
+        assert read(Path(name).read_bytes()) == [
+            {"id": "a", "prediction": "plum", "version": 1},
+            {"id": "'=b" if name == "o.tsv" else "=b", "prediction": "pear", "version": 1},
+        ]
+    parquet.write_table(pa.table({"weight": [1.5]}), "in.parquet")
+    assert predict(Path("in.parquet").read_bytes(), "-", "--format", "jsonl").out == '{"prediction":"plum"}\n'
+
+
+def test_a_name_never_hides_another_format(predict):
+    assert ".xlsx files are not written" in predict(GOOD, "-o", "o.xlsx", status=1).err
+    assert not Path("o.xlsx").exists()
+    assert "written as CSV" in predict(GOOD, "-o", "o.2027").err
+
+
+def test_bad_rows_are_set_aside_with_their_cells_and_the_rest_keep_their_places(predict):
+    assert "line 4" in predict(BAD, "-o", "o.csv", status=1).err
+    assert not Path("o.csv").exists()
+    result = predict(BAD, "--rejects", "r.csv", "--scores")
+    assert [row["prediction"] for row in result.rows] == ["plum", "", "", "", "pear"]
+    assert [bool(row["score"]) for row in result.rows] == [True, False, False, False, True]
+    assert "3 of 5 rows were set aside in r.csv" in result.err
+    aside = csv.read_csv("r.csv").to_pydict()
+    reasons = aside.pop("reason")
+    assert aside == {"row": [1, 2, 3], "unread": ["", "c,1,2", ""], "id": ["b", "", "d"], "weight": ["'=ten", "", ""]}
+    assert [reason[:17] for reason in reasons] == ['line 3, column "w', "line 4 has 3 cell", "line 5: no value "]
+    predict(GOOD, "--rejects", "r.csv")
+    assert Path("r.csv").read_text() == "row,reason\n"
+    assert "no row could be scored" in predict('{"weight": "ten", "row": 7}', "--rejects", "r.jsonl", status=1).err
+    assert json.loads(Path("r.jsonl").read_text()).items() >= {"rejected_row": 0, "row": 7, "weight": "ten"}.items()
+
+
+def test_no_file_is_written_over_another(svmserve):
+    Path("in.csv").write_text(GOOD)
+    for files in (["--rejects", "in.csv"], ["--rejects", "o.csv", "-o", "./o.csv"]):
+        assert "would be lost" in svmserve("predict", "in.csv", *files, status=1).err
+
+
+def test_ids_go_to_the_server_and_need_one(svmserve, predict, anywhere):
+    assert ("give --url" if anywhere is svmserve else '"key"') in predict(GOOD, "--ids", "key", status=1).err
+
+
+def test_the_version_column_names_the_canary(predict, anywhere):
+    anywhere("upload", "m.safetensors", "-m", "m")
+    anywhere("canary", "-m", "m", "-v", "2", "--share", "0.5")
+    # b2sum -l 64 of m/2/KEY starts with a digit below 8 for the first of these keys, and not for the second.
+    assert [predict(GOOD, "--with-version", "--routing-key", key).rows[0]["version"] for key in "ac"] == ["2", "1"]
+
+
+def test_a_parquet_column_takes_the_type_that_holds_every_batch(tmp_path):
+    with TableFile(Destination.named(tmp_path / "o.parquet")) as file:
+        file.add({"late": [None], "wider": [1], "mixed": [1]})
+        file.add({"late": [True], "wider": [1.5], "mixed": ["a"]})
+        file.finish()
+    written = parquet.read_table(tmp_path / "o.parquet").to_pydict()
+    assert written == {"late": [None, True], "wider": [1.0, 1.5], "mixed": ["1", "a"]}
+
+
+def test_rejects_from_python_and_over_http(cli_server):
+    rows = [{"weight": "ten" if n % 70 == 0 else 1.5} for n in range(150)]
+    with Client(cli_server.url, KEY, chunk_bytes=1000) as client:
+        client.upload("plums", plums())
+        answers = client.score("plums", rows, rejects=True, explain=True)
+        assert [(one.row, one.cells) for one in answers.rejects] == [(n, {"weight": "ten"}) for n in (0, 70, 140)]
+        assert answers.predictions.tolist() == [None if n % 70 == 0 else "plum" for n in range(150)]
+        (one,) = client.score("plums", [[1.5], [1, 2, 3]], output="decision_function", rejects=True).rejects
+        assert one == Reject(1, "row 1 has 3 values, but the model takes 1", text="[1, 2, 3]")
+    sent = {"params": {"model": "plums", "rejects": True}, "content": "id,weight\na,ten\nb,1.5\n"}
+    answer = cli_server.http.post("/predict", headers={"Content-Type": "text/csv"}, **sent).json()
+    assert (answer["predictions"], answer["input_columns"]) == ([None, "plum"], ["id", "weight"])
+    assert answer["rejects"][0]["cells"] == ["a", "ten"]
+    text = cli_server.http.post("/predict", headers={"Content-Type": "text/csv", "Accept": "text/csv"}, **sent).content
+    written = csv.read_csv(io.BytesIO(text)).to_pydict()
+    assert written == {"prediction": ["", "plum"], "rejected": [answer["rejects"][0]["reason"], ""]}
