@@ -75,7 +75,7 @@ class Spread:
         return sizes
 
     def quantile(self, level: float) -> float:
-        check_level(level)
+        check_number("interval", level, "the share of rows to cover, above 0 and below 1, such as 0.9", high=1 - 1e-16)
         count = len(self.quantiles)
         # A new row is one more among the held-out ones, and as likely to take any rank.
         if (rank := math.ceil((count + 1) * level - 1e-9)) > count:
@@ -119,7 +119,3 @@ class Spread:
         ):
             raise ModelFileError("the model's intervals are damaged: train the model again")
         return cls(Basis(knots, vectors[anchors], gamma), anchors, coefficients, low, high, distance, quantiles)
-
-
-def check_level(level: Any) -> None:
-    check_number("interval", level, "the share of rows to cover, above 0 and below 1, such as 0.9", high=1 - 1e-16)

@@ -1,7 +1,8 @@
 """Learn how large a regressor's error is at each row, and calibrate its intervals, from the held-out errors.
 
-The size is a ridge regression with a log link, as for a gamma distribution. Each held-out error is then divided by the
-size that the regression gives it when that row is left out, which has a closed form, so no row flatters itself.
+The variance is a ridge regression of the squared errors with a log link, as for a gamma distribution. Each error is
+then divided by the deviation that the regression gives it when its row is left out, which has a closed form, so no
+row flatters itself.
 """
 
 from dataclasses import replace
@@ -20,8 +21,10 @@ _MOST_ROWS, _MOST_QUANTILES = 10_000, 2000
 _MOST_ANCHORS, _ROWS_AN_ANCHOR = 96, 8
 _MOST_KNOTS, _ROWS_A_KNOT = 9, 60
 _RIDGES = np.geomspace(1e-4, 1e2, 7)  # as shares of a term's sum of squares
-_STEPS = 8
-_LARGEST_RATIO = 6.0  # of an error to its expected size, past which it pulls no harder
+_STEPS, _HALF_STEPS = 14, 2
+_LARGEST_RATIO = 12.0  # of a square to its variance, past which it pulls no harder
+_LARGEST_ERROR = 30.0  # as a multiple of the mean error
+_LOG_RANGE = 12.0  # errors of exactly zero would draw a variance down without end
 _UNUSUAL = 0.99
 
 
@@ -37,8 +40,10 @@ def fit_spread(held_out: HeldOut, encoder: Encoder, machine: Machine) -> Spread:
     basis = Basis(np.unique(np.quantile(predicted, shares)), vectors, 1 / _usual_distance(vectors))
     terms, distances = basis.of(X, predicted)
     unit = float(np.average(errors, weights=weight)) or 1.0
+    squares = np.square(np.minimum(errors / unit, _LARGEST_ERROR))
+    squares /= np.average(squares, weights=weight) or 1.0
     with threads.single_threaded_blas():
-        coefficients, logs = _log_sizes(terms, len(basis.knots), errors / unit, weight)
+        coefficients, logs = (own / 2 for own in _log_variances(terms, len(basis.knots), squares, weight))
     # The hats add up to one, so they carry the unit.
     coefficients[: len(basis.knots)] += np.log(unit)
     logs += np.log(unit)
@@ -61,31 +66,30 @@ def _usual_distance(vectors: Matrix) -> float:
     return scale * max(1e-3, float(np.median(distances)))
 
 
-def _log_sizes(terms: Floats, hats: int, errors: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """The coefficients, and each row's log size from the other rows alone. `errors` and `weight` average 1."""
+def _log_variances(terms: Floats, hats: int, squares: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """The coefficients, and each row's log variance from the other rows alone. `squares` and `weight` average 1."""
     means = weight @ terms / len(weight)
     centred = terms - means
     gram = (centred.T * weight) @ centred
     # The prediction is one strong sign among many weak ones, so its terms are held back less.
-    squares = np.diag(gram) + 1e-9 * len(weight)
-    scales = np.append(np.full(hats, 3 / np.sqrt(squares[:hats].mean())), np.ones(len(means) - hats))
-    scales[hats:] /= np.sqrt(squares[hats:].sum() or 1)
+    sizes = np.diag(gram) + 1e-9 * len(weight)
+    scales = np.append(np.full(hats, 3 / np.sqrt(sizes[:hats].mean())), np.ones(len(means) - hats))
+    scales[hats:] /= np.sqrt(sizes[hats:].sum() or 1)
     strengths, directions = np.linalg.eigh(gram * scales * scales[:, None])
     directions *= scales[:, None]
     components = centred @ directions
     leverages = weight[:, None] * (np.square(components) @ (1 / (strengths[:, None] + _RIDGES)) + 1 / len(weight))
     # Every ridge at once, a column for each. With this link the weights never change, and so neither do the leverages.
     logs = np.zeros_like(leverages)
-    for _ in range(_STEPS):
-        working = logs + np.minimum(errors[:, None] * np.exp(-logs), _LARGEST_RATIO) - 1
-        # Errors of exactly zero would draw the size down without end.
-        working = np.maximum(working, -6.0)
+    for step in range(_STEPS):
+        working = logs + np.minimum(squares[:, None] * np.exp(-logs), _LARGEST_RATIO) - 1
+        working = np.maximum(working, -_LOG_RANGE)
         constants = weight @ working / len(weight)
         fitted = components.T @ (weight[:, None] * working) / (strengths[:, None] + _RIDGES)
-        logs = (logs + constants + components @ fitted) / 2 if _ < 2 else constants + components @ fitted
+        logs += (constants + components @ fitted - logs) / (2 if step < _HALF_STEPS else 1)
     left_out = (logs - leverages * working) / np.maximum(1 - leverages, 1e-3)
-    left_out = left_out.clip(-6, 6)
-    best = int((weight @ (left_out + errors[:, None] * np.exp(-left_out))).argmin())
+    left_out = left_out.clip(-_LOG_RANGE, _LOG_RANGE)
+    best = int((weight @ (left_out + squares[:, None] * np.exp(-left_out))).argmin())
     coefficients = directions @ fitted[:, best]
     coefficients[:hats] += constants[best] - means @ coefficients
     return coefficients, left_out[:, best]
