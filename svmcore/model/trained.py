@@ -2,12 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, combinations
+from itertools import combinations
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from svmcore.files import write_whole
 from svmcore.model import file as modelfile
 from svmcore.model.evaluation import evaluate, labelled_as_trained
 from svmcore.model.profile import Profile
+from svmcore.model.scored import Scored, blanked
 from svmcore.model.spread import Spread
 from svmcore.model.support import SupportVectors, support_page
 from svmcore.prediction import Machine
@@ -32,66 +33,6 @@ from svmcore.shapley import Explainer, Reference
 from svmcore.spec import REGRESSORS, Output, Shape, TrainSpec
 
 _IN_ONE_PIECE = frozenset({list, tuple, np.ndarray, Encoded})
-
-
-@dataclass(slots=True)
-class Scored:
-    """The answers for some rows. The fields hold a guess for the rows in `empty`; the methods give None or NaN."""
-
-    predicted: NDArray[Any] | None
-    """Class codes, numbers, or -1 and 1; None for decision_function."""
-    values: Floats | None
-    """Scores or probabilities; None for predict."""
-    classes: list[Label] | None
-    warnings: tuple[str, ...]
-    empty: tuple[int, ...]
-
-    @classmethod
-    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
-        """The answers for a file from those for its batches, the last of which has all the warnings."""
-        if len(parts) == 1:
-            return parts[0]
-        arrays = ([part.predicted for part in parts], [part.values for part in parts])
-        predicted, values = (None if own[0] is None else np.concatenate(own) for own in cast(Any, arrays))
-        starts = accumulate(map(len, parts), initial=0)
-        empty = tuple(start + row for part, start in zip(parts, starts, strict=False) for row in part.empty)
-        return cls(predicted, values, parts[0].classes, parts[-1].warnings, empty)
-
-    def __len__(self) -> int:
-        return len(cast(Any, self.values if self.predicted is None else self.predicted))
-
-    def predictions(self) -> list[Any]:
-        """Each row's label, in the type it was trained with, or its number."""
-        assert self.predicted is not None
-        answers, classes = self.predicted.tolist(), self.classes
-        if classes is not None:
-            answers = [classes[code] for code in answers]
-        return self._blanked(answers)
-
-    def numbers(self) -> list[Any]:
-        """Each row's score, or its list of scores or probabilities."""
-        assert self.values is not None
-        return self.by_row(self.values)
-
-    def by_row(self, values: Floats) -> list[Any]:
-        """Some figures for the same rows, as lists, with None for a row that had no value."""
-        return self._blanked(values.tolist())
-
-    def prediction_array(self) -> NDArray[Any]:
-        assert self.predicted is not None
-        if self.classes is None:
-            return _blanked(self.predicted, self.empty)
-        if self.empty:
-            return np.array(self.predictions(), object)
-        return np.array(self.classes, object if isinstance(self.classes[0], str) else None).take(self.predicted)
-
-    def number_array(self) -> Floats:
-        return _blanked(self.values, self.empty)
-
-    def _blanked(self, answers: list[Any]) -> list[Any]:
-        for row in self.empty:
-            answers[row] = None
-        return answers
 
 
 class Model:
@@ -191,7 +132,7 @@ class Model:
         self.check_interval(level)
         predicted = (self.score(encoded) if scored is None else scored).predicted
         assert self.spread is not None and predicted is not None
-        return _blanked(self.spread.intervals(encoded.X, predicted, level, self._floor), encoded.empty)
+        return blanked(self.spread.intervals(encoded.X, predicted, level, self._floor), encoded.empty)
 
     def explain(self, rows: Any, **reading: Any) -> Explanation:
         """How much each column added to each row's score, as Shapley values."""
@@ -272,7 +213,8 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        return int(self.machine.nbytes + self.encoder.nbytes + (self.profile.nbytes if self.profile else 0))
+        parts: set[Machine | Encoder] = {self.machine, self.labeller, self.encoder}
+        return int(sum(part.nbytes for part in parts) + (self.profile.nbytes if self.profile else 0))
 
     def to_bytes(self) -> bytes:
         document = {"options": self.options, "report": self.report.model_dump(mode="json")}
@@ -349,11 +291,3 @@ def _aloud(batches: Iterator[Encoded]) -> Iterator[Encoded]:
         yield batch
     for text in notes:
         warnings.warn(text, stacklevel=4)
-
-
-def _blanked(values: NDArray[Any] | None, empty: tuple[int, ...]) -> NDArray[Any]:
-    assert values is not None
-    if empty:
-        values = values.astype(np.float64)
-        values[list(empty)] = np.nan
-    return values
