@@ -27,12 +27,15 @@ class Profile:
     Marginal m has the rising cuts `offsets[m]:offsets[m + 1]`, and the predictions come last, as one more. Each one's
     first cut is -LARGEST, above which is all that is not missing, and its last LARGEST, above which is the unseen.
     Counts of this form add up, and say nothing of a value but the two cuts that it lies between.
+
+    `design_effects[i]` is how many times more `counts[i]` varies than a count of independent rows would.
     """
 
     marginals: Marginals
     offsets: Ints
     cuts: Floats
     counts: Ints
+    design_effects: Floats
 
     def zeros(self) -> Ints:
         return np.zeros(1 + len(self.cuts), np.int64)
@@ -51,27 +54,30 @@ class Profile:
 
     @property
     def nbytes(self) -> int:
-        return 2 * self.cuts.nbytes + 250 * len(self.marginals)
+        return 3 * self.cuts.nbytes + 250 * len(self.marginals)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         runs = {"starts": self.marginals.starts, "ends": self.marginals.ends}
-        return {}, runs | {"offsets": self.offsets, "cuts": self.cuts, "counts": self.counts}
+        return {}, runs | {name: getattr(self, name) for name in ("offsets", "cuts", "counts", "design_effects")}
 
     @classmethod
     def from_parts(cls, encoder: Encoder, arrays: Mapping[str, Any]) -> "Profile":
         """Raises ModelFileError unless the arrays fit each other and the encoder."""
         starts, ends, offsets, counts, cuts = (arrays[name] for name in ("starts", "ends", "offsets", "counts", "cuts"))
-        typed = cuts.dtype == np.float64 and all(one.dtype == np.int64 for one in (starts, ends, offsets, counts))
+        effects = arrays["design_effects"]
         if not (
-            typed
+            cuts.dtype == effects.dtype == np.float64
+            and all(one.dtype == np.int64 for one in (starts, ends, offsets, counts))
             and starts.ndim == cuts.ndim == 1
             and _runs_fit(encoder, starts, ends)
             and offsets.shape == (len(starts) + 2,)
-            and counts.shape == (len(cuts) + 1,)
+            and counts.shape == effects.shape == (len(cuts) + 1,)
+            and (effects >= 1).all()
             and _histograms_fit(offsets, cuts, counts)
         ):
             raise ModelFileError("the model's profile is damaged: restore the file from a copy, or train again")
-        return cls(Marginals(encoder, starts, ends), plain(offsets, np.int64), plain(cuts), plain(counts, np.int64))
+        marginals = Marginals(encoder, starts, ends)
+        return cls(marginals, plain(offsets, np.int64), plain(cuts), plain(counts, np.int64), plain(effects))
 
 
 def load_counting() -> None:

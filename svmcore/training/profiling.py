@@ -33,15 +33,43 @@ def profile_of(dataset: Dataset, encoder: Encoder, held_out: HeldOut | None) -> 
     rows = _sample(dataset.weight, int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _MOST_ROWS)))
     X, flags = encoder.unmapped(dataset.table.take(rows))
     flags |= _alone_in_their_level(dataset, encoder, rows)
-    predicted = None if held_out is None else held_out.predictions.predicted[_sample(held_out.weight, _MOST_ROWS)]
-    cuts = [*_input_cuts(marginals, marginals.values(X, flags)), _prediction_cuts(dataset, predicted, rows)]
+    values, predicted, scored = marginals.values(X, flags), None, rows[:0]
+    if held_out is not None:
+        sample = _sample(held_out.weight, _MOST_ROWS)
+        predicted, scored = held_out.predictions.predicted[sample], held_out.rows[sample]
+    cuts = [*_input_cuts(marginals, values), _prediction_cuts(dataset, predicted, rows)]
     offsets = np.cumsum([0, *(len(own) + 2 for own in cuts)], dtype=np.int64)
     joined = np.concatenate([part for own in cuts for part in ([-LARGEST], own, [LARGEST])])
-    profile = Profile(marginals, offsets, joined, np.zeros(1 + len(joined), np.int64))
+    profile = Profile(marginals, offsets, joined, np.zeros(1 + len(joined), np.int64), np.ones(1 + len(joined)))
     profile.count_inputs(X, flags, profile.counts)
     if predicted is not None:
         profile.count_predictions(predicted, profile.counts)
+    if (groups := dataset.splitter.groups) is not None:
+        _measure_design_effects(profile, 0, values, groups[rows])
+        if predicted is not None:
+            _measure_design_effects(profile, len(marginals), predicted[None], groups[scored])
     return profile
+
+
+def _measure_design_effects(profile: Profile, first: int, values: NDArray[Any], groups: Indices) -> None:
+    """For the marginals from `first` on: each count's variance over groups, divided by that over rows (Kish 1965).
+
+    One customer's eight rows are one observation of the customer's age, and may be eight of the amounts paid.
+    """
+    sizes, rows = np.bincount(groups), len(groups)
+    # A row that is alone in its group adds the same to both variances.
+    shared = np.flatnonzero(sizes[groups] > 1)
+    shared = shared[np.argsort(groups[shared], kind="stable")]
+    starts = np.flatnonzero(np.diff(groups[shared], prepend=-1))
+    for m, own in enumerate(values[:, shared] if len(shared) else (), first):
+        start, end = profile.offsets[m : m + 2]
+        share = profile.counts[1 + start : 1 + end] / rows
+        residuals = (own > profile.cuts[start:end, None]) - share[:, None]
+        excess = np.square(np.add.reduceat(residuals, starts, axis=1)).sum(axis=1) - np.square(residuals).sum(axis=1)
+        variance = np.maximum(rows * share * (1 - share), 1e-9)
+        # A cut with few rows or none on one side says little, so each has at least the effect of them all together.
+        overall = max(0.0, excess.sum() / variance.sum())
+        profile.design_effects[1 + start : 1 + end] += np.maximum(excess / variance, overall)
 
 
 def _sample(weight: Floats, most: int) -> Indices:
@@ -54,12 +82,16 @@ def _sample(weight: Floats, most: int) -> Indices:
 
 
 def _alone_in_their_level(dataset: Dataset, encoder: Encoder, rows: Indices) -> Flags:
-    """Such a row would be unseen were it not trained on, so their share is that to expect of new rows (Good 1953)."""
-    inputs, flags = Inputs(encoder.schema, dataset.table, (), own=True), Flags()
+    """Such a row would be unseen were it not trained on, so their share is that to expect of new rows (Good 1953).
+
+    The rows of a group stand or fall together.
+    """
+    inputs, flags, groups = Inputs(encoder.schema, dataset.table, (), own=True), Flags(), dataset.splitter.groups
     for feature in encoder.features:
         if isinstance(feature, Category):
             levels, codes = inputs.levels(feature.column)
-            alone = (np.bincount(codes, minlength=len(levels)) == 1) & np.fromiter(map(bool, levels), np.bool_)
+            once = codes if groups is None else np.unique(groups * len(levels) + codes) % len(levels)
+            alone = (np.bincount(once, minlength=len(levels)) == 1) & np.fromiter(map(bool, levels), np.bool_)
             flags[feature.column, State.UNSEEN] = np.flatnonzero(alone[codes[rows]]), None
     return flags
 

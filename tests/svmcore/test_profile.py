@@ -64,6 +64,8 @@ def test_an_earlier_file_has_no_profile(name):
         ("cuts", lambda cuts: np.where(np.abs(cuts) < 9, np.nan, cuts)),
         ("counts", lambda counts: counts[::-1]),
         ("counts", lambda counts: counts.astype(float)),
+        ("design_effects", lambda effects: effects - 1),
+        ("design_effects", lambda effects: effects[1:]),
     ],
 )
 def test_a_damaged_profile_is_refused_before_compiled_code_sees_it(model, name, spoil):

@@ -6,6 +6,8 @@ level, the missing and the unseen. With shares a and b of n and m rows, and p th
 - The gap is |a - b| / sqrt(p (1 - p)), the standardised difference.
 - Were both drawn from one population, a likelihood ratio L = n KL(a, p) + m KL(b, p) or more has a chance of at most
   about 2 exp(-L) (Chernoff 1952). This treats the training rows as the sample that they are, and holds for few rows.
+- Where the training rows came in groups, the traffic is taken to do so too, and L is divided by the share's design
+  effect (Rao and Scott 1981).
 - That chance is multiplied by the number of tests in the report (Bonferroni).
 
 A drift must be both certain and large, since enough traffic makes any difference certain.
@@ -105,7 +107,8 @@ class Comparer:
         training, traffic = (own[tests[:, 1::2]] - own[tests[:, 2::2]] for own in (self._training, self._traffic))
         kept = (training[:, 1] > 0) & (traffic[:, 1] > 0)
         gaps, ratios = two_shares(*training[kept].T, *traffic[kept].T)
-        return tests[kept, 0], gaps, np.log(2 * max(1, len(gaps))) - ratios
+        effects = np.append(self._profile.design_effects, 1)[tests[kept, 1:3]].max(axis=1)
+        return tests[kept, 0], gaps, np.log(2 * max(1, len(gaps))) - ratios / effects
 
     def _tests(self, m: int, feature: object) -> list[tuple[int, int, int, int]]:
         """Each (i, j, k, l) stands for the share (counts[i] - counts[j]) / (counts[k] - counts[l])."""

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
 
@@ -95,6 +96,20 @@ def test_small_samples_of_many_columns_raise_no_false_alarm(training, traffic, t
         found = report(model, random.normal(size=(traffic, 100)), times)
         assert max(one.statistic for one in found.columns) > 0.3
         assert not found.drifted
+
+
+def test_rows_of_one_customer_count_once_for_what_they_share_and_each_for_what_they_do_not():
+    def visits(customers, seed):
+        random = np.random.default_rng(seed)
+        traits = pd.DataFrame(random.normal(size=(customers, 5)).repeat(10, axis=0), columns=list("abcde"))
+        traits["town"] = [f"t{town}" for town in random.zipf(1.2, customers).repeat(10)]
+        return traits.assign(customer=np.arange(customers).repeat(10), paid=random.normal(size=10 * customers))
+
+    rows = visits(80, 0)
+    model = svmcore.train(rows, rows.a + rows.b > 0, kernel="linear", group="customer")
+    assert not any(report(model, visits(customers, seed)).drifted for seed in range(1, 6) for customers in (10, 500))
+    new = visits(100, 6)
+    assert drifted(report(model, new.assign(paid=new.paid + 0.5, e=new.e + 1.5))) == ["e", "paid"]
 
 
 @pytest.mark.parametrize(("n", "m"), [(3, 3), (10, 400), (40, 40), (300, 300), (2000, 1), (2000, 20)])
