@@ -239,11 +239,11 @@ def delete_alias(service: ServiceDep, name: ChangedModel, alias: AliasPath) -> M
 def delete_version(service: ServiceDep, name: ChangedModel, version: VersionPath) -> None:
     """Delete a version. It needs one that is no canary and has no alias. Its number is never used again."""
     service.registry.delete_version(name, version)
-    service.monitor.forget_deleted(name)
+    service.recorder.forget_deleted(name)
 
 
 @router.delete("/{name}", status_code=204, openapi_extra=IRREVERSIBLE)
 def delete_model(service: ServiceDep, name: ChangedModel) -> None:
     """Delete a model with all its versions. This cannot be undone."""
     service.registry.delete_model(name)
-    service.monitor.forget_deleted(name)
+    service.recorder.forget_deleted(name)

@@ -7,13 +7,13 @@ hours'. Whoever merges a period first wins, and what is superseded is ignored un
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from svmserve.errors import Damaged, LaterFormat, NotFound, Unavailable
+from svmserve.errors import Damaged, LaterFormat, Unavailable
 from svmserve.monitoring.counts import Counts
 from svmserve.monitoring.periods import DAY, HOUR, MINUTE
 from svmserve.registry import Registry
@@ -108,15 +108,12 @@ class Archive:
                 self.write(model, whole, _total(model, self._read_all(model, parts)).to_bytes())
 
     def forget_deleted(self, model: str, registry: Registry) -> None:
-        """Remove the counts of the versions that the model no longer has."""
-        entries = self._list(model)
-        try:
-            kept: Collection[int] = registry.state(model).versions
-        except NotFound:
-            kept = ()
-        for entry in entries:
-            if entry.version not in kept:
-                self.remove(model, entry)
+        """Only where the registry records the deletion, so that a registry that is missing costs no counts."""
+        if entries := self._list(model):
+            state = registry.recorded(model)
+            for entry in entries:
+                if state.has_deleted(entry.version):
+                    self.remove(model, entry)
 
     def _list(self, model: str) -> list[Entry]:
         return [entry for name in self._store.objects(f"{model}/monitor") if (entry := Entry.parse(name))]

@@ -8,6 +8,9 @@ from svmserve.errors import ServiceError
 
 logger = logging.getLogger(__name__)
 
+# So that a server that is restarted often still does its rarer work.
+_FIRST_SECONDS = 30.0
+
 
 class Repeated:
     """`failure` says why the last run failed, if it did. The log gets each new reason once."""
@@ -34,11 +37,11 @@ class Repeated:
             self._thread.join(seconds)
 
     def _repeat(self) -> None:
-        last = False
+        last, seconds = False, min(self._seconds, _FIRST_SECONDS)
         while not last:
-            self._woken.wait(self._seconds)
+            self._woken.wait(seconds)
             self._woken.clear()
-            last = self._stopping
+            last, seconds = self._stopping, self._seconds
             if self._at_stop or not last:
                 self._run()
 

@@ -14,14 +14,13 @@ from svmserve.monitoring.archive import SLOT, WRITABLE_FOR, Archive, Entry
 from svmserve.monitoring.background import Repeated
 from svmserve.monitoring.counts import Counts
 from svmserve.monitoring.observation import Batch, Observation, count
-from svmserve.monitoring.periods import DAY, MINUTE, Moment, period
+from svmserve.monitoring.periods import DAY, MINUTE, Moment, period, sweep_seconds
 from svmserve.monitoring.reporting import report_of
 from svmserve.monitoring.reports import MonitorReport
 from svmserve.records import LIVE, Comparison
 from svmserve.registry import Loaded, ModelCache, Registry
 
 SAVE_SECONDS = 4.0
-TIDY_SECONDS = 10 * MINUTE
 _MOST_WAITING = 128
 _CONCURRENT_SAVES = 8
 
@@ -47,7 +46,7 @@ class Monitor:
         self._slots: dict[tuple[str, int, int], _Slot] = {}
         self._lock = threading.Lock()
         self._saving = Repeated("saving the monitor's counts", self.save, SAVE_SECONDS, at_stop=True)
-        tidying = Repeated("merging the monitor's counts", self.tidy, TIDY_SECONDS)
+        tidying = Repeated("merging the monitor's counts", self.tidy, sweep_seconds(registry.settings.monitoring_days))
         self.chores = [self._saving, tidying] if self.on else []
 
     @property
@@ -98,7 +97,7 @@ class Monitor:
         return report
 
     def forget_deleted(self, name: str) -> None:
-        """After a version or a model was deleted. What a failing store keeps goes with the retention."""
+        """After a version or a model was deleted. What a failing store keeps goes with a later `tidy`."""
         with suppress(ServiceError):
             self._archive.forget_deleted(name, self._registry)
 
@@ -115,6 +114,7 @@ class Monitor:
 
     def tidy(self) -> None:
         for name in self._archive.models():
+            self.forget_deleted(name)
             self._archive.tidy(name, self._clock())
 
     def _save(self, name: str, version: int, start: int, slot: _Slot) -> None:
@@ -139,7 +139,7 @@ class Monitor:
             return False
         except Damaged:
             return True
-        return version in state.versions or version > state.last_number
+        return not state.has_deleted(version)
 
     def _own(self, loaded: Loaded) -> dict[Entry, Counts]:
         self._count_waiting()

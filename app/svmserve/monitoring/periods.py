@@ -23,6 +23,11 @@ def period(since: Moment, until: Moment, now: float, length: float) -> tuple[flo
     return start, end
 
 
+def sweep_seconds(days: float) -> float:
+    """How often to look for what is past a retention of so many days."""
+    return min(10 * MINUTE, max(1.0, days * DAY / 10))
+
+
 def as_time(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 

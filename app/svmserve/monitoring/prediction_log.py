@@ -12,23 +12,24 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from svmserve.errors import NotFound, ServiceError
 from svmserve.monitoring.background import Repeated
 from svmserve.monitoring.log_files import Labels, LogFile, LogRows, as_table
-from svmserve.monitoring.periods import DAY, HOUR, MINUTE
-from svmserve.registry import Loaded
+from svmserve.monitoring.periods import DAY, HOUR, sweep_seconds
+from svmserve.registry import Loaded, ModelCache, Registry
 from svmserve.registry.state import NAME_PATTERN
-from svmserve.settings import MIB, Settings
+from svmserve.settings import MIB
 from svmserve.storage import DRAFT_PATTERN, open_store
 
 logger = logging.getLogger(__name__)
 
 WRITE_SECONDS = 2.0
-EXPIRE_SECONDS = 10 * MINUTE
 MOST_BYTES = 64 * MIB
 MOST_SPOOLS = 8
 # So many files of one generation become one, while that is small in memory and short beside the retention.
@@ -56,7 +57,8 @@ class _Pending:
 class PredictionLog:
     """`add` never waits for the store. `clock` gives the time in seconds."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, registry: Registry, cache: ModelCache, clock: Callable[[], float] = time.time) -> None:
+        self._registry, self._cache, settings = registry, cache, registry.settings
         assert settings.prediction_log is not None
         self._store, self._days, self._clock = open_store(settings.prediction_log), settings.prediction_log_days, clock
         self._writer, self._serials = secrets.token_hex(6), count(1)
@@ -66,7 +68,7 @@ class PredictionLog:
         self._bytes = self._spools = self.unwritten = 0
         self._lock = threading.Lock()
         self.writing = Repeated("writing the prediction log", self.write, WRITE_SECONDS, at_stop=True)
-        self.chores = [self.writing, Repeated("expiring the prediction log", self.expire, EXPIRE_SECONDS)]
+        self.chores = [self.writing, Repeated("expiring the prediction log", self.expire, sweep_seconds(self._days))]
 
     def add(self, loaded: Loaded, request: LogRows, rows: int) -> bool:
         """Whether there was room for the request's rows."""
@@ -96,6 +98,21 @@ class PredictionLog:
             streams.add(one.stream)
         for stream in streams:
             self._join(stream)
+            # The deletion may have cleared the log while these rows were waiting here.
+            if self._seems_deleted(*stream[:2]):
+                del self._written[stream]
+                self.forget_deleted(stream[0])
+
+    def forget_deleted(self, model: str) -> None:
+        """Remove a deleted model's files. Those of a single deleted version stay, so that it can still be judged.
+
+        What a failing store keeps goes with a later `expire`.
+        """
+        with suppress(ServiceError):
+            if last := self._registry.recorded(model).deleted_through:
+                for file in LogFile.listed(self._store.objects(model)):
+                    if file.version <= last:
+                        self._store.delete(file.key(model))
 
     def close(self) -> None:
         """After the last `write`."""
@@ -107,7 +124,7 @@ class PredictionLog:
                 request.spool.unlink(missing_ok=True)
 
     def expire(self) -> None:
-        """Remove the files past the retention, and what a writer that was killed left behind."""
+        """Remove the files past the retention, those of deleted models, and what a killed writer left behind."""
         now = self._clock()
         for model in self._store.folders():
             objects = self._store.objects(model) if re.fullmatch(NAME_PATTERN, model) else {}
@@ -120,6 +137,15 @@ class PredictionLog:
             for name, when in objects.items():
                 if re.fullmatch(DRAFT_PATTERN, name) and when < now - HOUR:
                     self._store.delete(f"{model}/{name}")
+            if files:
+                self.forget_deleted(model)
+
+    def _seems_deleted(self, model: str, version: int) -> bool:
+        """By the cache, which does not keep the log waiting while the registry is down."""
+        try:
+            return version <= self._cache.state(model).deleted_through
+        except ServiceError as error:
+            return isinstance(error, NotFound)
 
     def _gather(self) -> None:
         growing: dict[Loaded, _Pending] = {}

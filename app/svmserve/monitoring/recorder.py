@@ -1,4 +1,4 @@
-"""The monitor and the prediction log of one server process, behind the two calls that a transport makes."""
+"""The monitor and the prediction log of one server process, behind the calls that a transport makes."""
 
 import time
 from pathlib import Path
@@ -16,7 +16,7 @@ STOP_SECONDS = 4.0
 class Recorder:
     def __init__(self, registry: Registry, cache: ModelCache) -> None:
         self.monitor = Monitor(registry, cache)
-        self.log = PredictionLog(registry.settings) if registry.settings.prediction_log else None
+        self.log = PredictionLog(registry, cache) if registry.settings.prediction_log else None
         self._chores = [*self.monitor.chores, *(self.log.chores if self.log else ())]
 
     def observation(self, loaded: Loaded, request_id: str, spool: Path | None = None) -> Observation | None:
@@ -32,6 +32,12 @@ class Recorder:
         )
         self.monitor.add(loaded, observation, rows, rows if dropped else 0)
         return rows if dropped else None
+
+    def forget_deleted(self, name: str) -> None:
+        """After a version or a model was deleted. It blocks."""
+        self.monitor.forget_deleted(name)
+        if self.log is not None:
+            self.log.forget_deleted(name)
 
     def start(self) -> None:
         for chore in self._chores:

@@ -52,7 +52,8 @@ class Record(Event):
 class ModelState:
     """A model as its first `len(log)` records leave it. Shared between threads, so never changed.
 
-    `log` holds each record as a line of JSON, which takes a sixth of the memory of the object.
+    `log` holds each record as a line of JSON, which takes a sixth of the memory of the object. The versions up to
+    `deleted_through` were those of a model of this name that was deleted whole.
     """
 
     name: str
@@ -62,6 +63,7 @@ class ModelState:
     canary: Canary | None = None
     been_live: tuple[int, ...] = ()
     last_number: int = 0
+    deleted_through: int = 0
     lookup: dict[str, Version] = field(default_factory=dict, repr=False)
 
     @property
@@ -90,13 +92,14 @@ class ModelState:
 
     def after(self, records: list[Record]) -> Self:
         versions, aliases, been_live, last = dict(self.versions), dict(self.aliases), self.been_live, self.last_number
-        canary = self.canary
+        canary, deleted_through = self.canary, self.deleted_through
         for record in records:
             number, canary = record.version or 0, _canary_after(canary, record)
             if record.published:
                 versions[number], last = record.published, number
             if record.action == "delete_model":
                 versions, aliases, been_live, last = {}, {}, (), max(last, number)
+                deleted_through = last
             elif record.action == "delete":
                 del versions[number]
             elif record.action == "unalias":
@@ -120,8 +123,13 @@ class ModelState:
             canary=canary,
             been_live=been_live,
             last_number=last,
+            deleted_through=deleted_through,
             lookup=lookup,
         )
+
+    def has_deleted(self, number: int) -> bool:
+        """False for a version that this state is too old to know."""
+        return number <= self.last_number and number not in self.versions
 
     def existing(self) -> Self:
         if not self.versions:

@@ -59,7 +59,11 @@ class Registry:
             return {name: state for name, state in found if isinstance(state, Damaged) or state.versions}
 
     def state(self, name: str) -> ModelState:
-        return self._log.read(name).existing()
+        return self.recorded(name).existing()
+
+    def recorded(self, name: str) -> ModelState:
+        """As `state`, also of a model that was deleted or never existed."""
+        return self._log.read(name)
 
     def read_file(self, name: str, version: Version) -> bytes:
         """The version's model file, checked against the hash in the log."""
