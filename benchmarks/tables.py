@@ -29,12 +29,14 @@ class Table:
     type: str = "svc"
     drop: tuple[str, ...] = ()
 
-    def split(self, seed: int, rows: int = MOST_TRAINING_ROWS) -> tuple[Any, Any, Any, Any]:
+    def split(
+        self, seed: int, rows: int = MOST_TRAINING_ROWS, test_rows: int = MOST_TEST_ROWS
+    ) -> tuple[Any, Any, Any, Any]:
         """Training columns and target, then test columns and target: two thirds, up to `rows`, against the rest."""
         X, y = self._columns()
         order, size = np.random.default_rng(seed).permutation(len(y)), min(rows, 2 * len(y) // 3)
         X, y = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[order], y[order]
-        test = slice(size, size + MOST_TEST_ROWS)
+        test = slice(size, size + test_rows)
         return X[:size], y[:size], X[test], y[test]
 
     def _columns(self) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ from svmserve.results import Answers, ModelInfo, NewVersion, Trained
 from svmserve.settings import Settings
 
 if TYPE_CHECKING:
-    from svmserve.monitoring.monitor import Monitor
+    from svmserve.monitoring.recorder import Recorder
 
 
 class Offline:
@@ -83,7 +83,7 @@ class Offline:
         return {one.version: one.model.evaluate(rows, target=target, limits=limits, **reading) for one in chosen}
 
     def monitor(self, model: str, version: str, *, since: str | None, until: str | None) -> MonitorReport:
-        return self._monitor().report(model, version, since, until)
+        return self._recorder().monitor.report(model, version, since, until)
 
     def feedback(self, model: str, ids: Any, targets: Any, *, since: str | None, until: str | None) -> Feedback:
         from svmserve.monitoring import feedback
@@ -93,10 +93,10 @@ class Offline:
         time.sleep(wait)
         return feedback.join(self._settings, model, ids, targets, start, end)
 
-    def _monitor(self) -> "Monitor":
-        from svmserve.monitoring.monitor import Monitor
+    def _recorder(self) -> "Recorder":
+        from svmserve.monitoring.recorder import Recorder
 
-        return Monitor(self._registry, self._cache)
+        return Recorder(self._registry, self._cache)
 
     def models(self) -> list[ModelInfo]:
         found = []
@@ -130,11 +130,11 @@ class Offline:
 
     def delete_version(self, model: str, version: str) -> None:
         self._registry.delete_version(model, version)
-        self._monitor().forget_deleted(model)
+        self._recorder().forget_deleted(model)
 
     def delete_model(self, model: str) -> None:
         self._registry.delete_model(model)
-        self._monitor().forget_deleted(model)
+        self._recorder().forget_deleted(model)
 
     def upload(self, model: str, trained: Model, *, promote: bool, force: bool, note: str | None = None) -> NewVersion:
         published = self._registry.publish(model, trained, promote=promote, force=force, note=note)

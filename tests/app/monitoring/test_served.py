@@ -97,6 +97,7 @@ def test_workers_are_summed_within_ten_seconds_and_no_value_is_stored(server, cl
     assert client.monitor("towns", since="2020-01-01", until="1h").rows == 0
     client.delete_model("towns")
     assert not list(folder.iterdir())
+    assert not list((server.folder / "log" / "towns").glob("*.parquet"))
 
 
 def test_feedback_judges_each_version_on_what_it_has_just_answered(server, client, tmp_path, capsys, monkeypatch):
