@@ -126,7 +126,8 @@ export function brevity({ React }) {
 }
 
 // An answer comes into view, and the id of a job that was just started is filled in wherever a route asks for one.
-export function answers() {
+export function answers({ React }) {
+  const arrived = new Set();
   const setResponse = (set, { specActions, specSelectors }) => (path, method, response) => {
     if (path === "/train" && response.ok) {
       specSelectors.operations().forEach((route) => {
@@ -134,12 +135,19 @@ export function answers() {
         if (at[0].startsWith("/jobs/{id}")) specActions.changeParam(at, "id", "path", response.body.id);
       });
     }
-    // Not if the reader has gone on to something else during a long wait.
-    const route = document.activeElement.closest(".opblock");
-    if (route?.querySelector("[data-path]").dataset.path === path) {
-      requestAnimationFrame(() => route.querySelector(".live-responses-table")?.scrollIntoView({ block: "nearest" }));
-    }
+    arrived.add(`${method} ${path}`);
     return set(path, method, response);
   };
-  return { statePlugins: { spec: { wrapActions: { setResponse } } } };
+  const liveResponse = (Answer) => (props) => {
+    const frame = React.useRef();
+    React.useEffect(() => {
+      if (!arrived.delete(`${props.method} ${props.path}`)) return;
+      // Not if the reader has gone on to another route during a long wait.
+      const { top, bottom } = frame.current.closest(".opblock").getBoundingClientRect();
+      const answer = frame.current.querySelector(".live-responses-table");
+      if (top < innerHeight && bottom > 0) answer.scrollIntoView({ block: "nearest" });
+    }, [props.response]);
+    return React.createElement("div", { ref: frame }, React.createElement(Answer, props));
+  };
+  return { statePlugins: { spec: { wrapActions: { setResponse } } }, wrapComponents: { liveResponse } };
 }
