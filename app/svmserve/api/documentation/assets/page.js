@@ -1,7 +1,7 @@
 // Fetches the OpenAPI document that lies beside this page, with a key if it needs one, and shows it.
 
 import { abridged, columns } from "./model.js";
-import { answers, bodies, brevity, forms } from "./plugins.js";
+import { answers, bodies, brevity, forms, references } from "./plugins.js";
 
 const address = new URL(`openapi.json${location.search}`, location.href);
 const [failure, unlock] = ["failure", "unlock"].map((id) => document.getElementById(id));
@@ -31,7 +31,7 @@ function show(spec, key) {
   const ui = SwaggerUIBundle({
     spec: abridged(spec),
     dom_id: "#routes",
-    plugins: [bodies, forms, brevity, answers, columns(spec)],
+    plugins: [references, bodies, forms, brevity, answers, columns(spec)],
     operationsSorter: (one, other) => order(one) - order(other),
     validatorUrl: null,
     tryItOutEnabled: true,

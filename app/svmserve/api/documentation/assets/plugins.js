@@ -151,3 +151,20 @@ export function answers({ React }) {
   };
   return { statePlugins: { spec: { wrapActions: { setResponse } } }, wrapComponents: { liveResponse } };
 }
+
+// Swagger UI's resolver reads the whole document again for each route that is opened, which takes up to a second.
+// Our documents refer only to their own schemas, and none of those to itself.
+export function references() {
+  const resolved = (part, schemas) => {
+    if (part === null || typeof part !== "object") return part;
+    if (Array.isArray(part)) return part.map((item) => resolved(item, schemas));
+    const { $ref, ...rest } = part;
+    const own = typeof $ref === "string" ? { ...schemas[$ref.split("/").pop()], ...rest, $$ref: $ref } : part;
+    return Object.fromEntries(Object.entries(own).map(([key, value]) => [key, resolved(value, schemas)]));
+  };
+  const resolveSubtree = async (spec, path) => ({
+    errors: [],
+    spec: resolved(path.reduce((part, key) => part?.[key], spec), spec.components.schemas),
+  });
+  return { fn: { resolveSubtree } };
+}
