@@ -13,5 +13,6 @@ _COLUMNS = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 _SAMPLE = files("svmserve.api").joinpath("documentation", "assets", "flowers.csv").read_text(encoding="utf-8")
 
 NEW_ROWS = [dict(zip(_COLUMNS, row, strict=True)) for row in ((5.1, 3.5, 1.4, 0.2), (6.7, 3.0, 5.2, 2.3))]
+NEW_IDS = ["flower-1", "flower-2"]
 NEW_LABELS = ["setosa", "virginica"]
 LABELLED_ROWS = [row | {name: float(row[name]) for name in _COLUMNS} for row in csv.DictReader(_SAMPLE.splitlines())]

@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from svmcore.report import Label
 from svmserve.api.call import CallDep
+from svmserve.api.examples import NEW_IDS, NEW_LABELS
 from svmserve.api.openapi import json_body, takes
 from svmserve.api.query import ModelPath, VersionQuery
 from svmserve.api.service import ServiceDep
@@ -21,7 +22,7 @@ from svmserve.scoring import Body, Effort, bodies
 from svmserve.scoring.effort import whole
 from svmserve.settings import Settings
 
-_EXAMPLE = {"ids": ["flower-1", "flower-2"], "targets": ["setosa", "virginica"]}
+_EXAMPLE = {"ids": NEW_IDS, "targets": NEW_LABELS}
 
 Until = Annotated[str | None, Query(description="The period's end, in the same forms (default: now).")]
 
@@ -45,7 +46,10 @@ def monitor(
     ] = None,
     until: Until = None,
 ) -> MonitorReport:
-    """Whether a version's traffic has drifted. Its inputs and predictions are compared with those of training."""
+    """See whether a version's traffic has drifted.
+
+    Its inputs and predictions are compared with those of training. A request shows here within ten seconds.
+    """
     return service.monitor.report(name, version, since, until)
 
 
@@ -56,7 +60,11 @@ async def feedback(
     since: Annotated[str | None, Query(description=f"Judge only the answers given since: {FORMS}.")] = None,
     until: Until = None,
 ) -> Feedback:
-    """Judge logged answers by their true labels. It needs SVMSERVE_PREDICTION_LOG, and stores nothing."""
+    """Judge logged answers by their true labels.
+
+    It needs a server that was started with `SVMSERVE_PREDICTION_LOG`, and rows that were scored with `ids`, as those
+    in the example of [POST /predict](#/Scoring/predict) are. It stores nothing.
+    """
     service = call.service
     await run_in_threadpool(service.cache.state, name)
     start, end, wait = plan(service.settings, since, until)

@@ -12,7 +12,7 @@ from svmcore.report import Label
 from svmserve.api.call import CallDep
 from svmserve.api.csv_answers import CSV, CsvRequest
 from svmserve.api.direct import ScoringRouter
-from svmserve.api.examples import NEW_ROWS
+from svmserve.api.examples import NEW_IDS, NEW_ROWS
 from svmserve.api.openapi import BINARY, ROUTING_KEY, csv_body, in_query, json_body, takes
 from svmserve.scoring import RowsRequest
 from svmserve.scoring.parameters import DecisionFunction, Explain, Parameters, Predict, PredictProba
@@ -100,8 +100,9 @@ class Probabilities(_Reasons, _Labelled):
 
 
 def _documented(parameters: type[Parameters]) -> dict[str, Any]:
+    example = {"instances": NEW_ROWS} | ({"ids": NEW_IDS} if parameters is Predict else {})
     content = {
-        "application/json": json_body(Instances, {"instances": NEW_ROWS}),
+        "application/json": json_body(Instances, example),
         "text/csv": csv_body(NEW_ROWS),
         "application/x-npy": BINARY,
         "application/octet-stream": BINARY,
@@ -120,6 +121,7 @@ def predict(call: CallDep) -> RowsRequest:
     """Predict a label or a number for each row.
 
     A row is an object by column name, or a list in the training columns' order. `null` is an empty cell.
+    `ids` is optional: it names the rows, so that their true labels can be matched to them later.
     To score a file, change the list beside **Request body** to `application/octet-stream`.
     """
     return _request(Predict, call.scope["query_string"], call.media_type, call.headers.get(b"accept", b""))

@@ -23,7 +23,8 @@ PHONE = {"width": 390, "height": 700}
 def fresh(browser, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("docs")
     shutil.copytree(Path(__file__).parents[3] / "models" / "iris", folder / "models" / "iris")
-    with serve(folder, admin_key="admin", api_key="scoring", root_path=PREFIX, refresh_seconds=0.01) as running:
+    settings = {"admin_key": "admin", "api_key": "scoring", "root_path": PREFIX, "prediction_log": folder / "log"}
+    with serve(folder, refresh_seconds=0.01, **settings) as running:
         running.visit = lambda path, **options: visiting(browser, running.url + PREFIX + path, **options)
         yield running
 
@@ -85,10 +86,11 @@ def test_execute_works_on_every_route_from_top_to_bottom(fresh, docs):
     operations = {operation["operationId"] for item in paths.values() for operation in item.values()}
     shown = [name.rpartition("-")[2] for name in docs.locator(".opblock").evaluate_all("all => all.map(one => one.id)")]
     assert sorted(shown) == sorted(operations)
-    main_path = ["train", "get_job", "predict", "set_alias"]
+    main_path = ["train", "get_job", "predict", "set_alias", "monitor"]
     assert [name for name in shown if name in main_path] == main_path
     downloaded = {"name": "iris.safetensors", "mimeType": "application/octet-stream"}
     downloaded["buffer"] = fresh.http.get("/models/iris/versions/1/file").content
+    responses = {}
     for operation in shown:
         route = toggled(docs, operation)
         route.locator("button.execute").wait_for()
@@ -96,10 +98,35 @@ def test_execute_works_on_every_route_from_top_to_bottom(fresh, docs):
             assert executed(toggled(docs, "train")).json()["version"] == 2
         if route.locator("input[type=file]").count():
             route.locator("input[type=file]").set_input_files(downloaded)
-        response = executed(route)
+        response = responses[operation] = executed(route)
         assert response.ok, f"{operation}: {response.text()}"
         toggled(docs, operation)
+    assert [result["metrics"]["accuracy"] for result in responses["feedback"].json()["results"]] == [1]
     assert [event["action"] for event in fresh.http.get("/models/iris").json()["history"]] == ["publish"]
+
+
+def test_the_links_in_descriptions_lead_to_routes(fresh):
+    document = fresh.http.get("/openapi.json")
+    operations = [operation for item in document.json()["paths"].values() for operation in item.values()]
+    links = set(re.findall(r"\]\(#/(.*?)\)", document.text))
+    assert links and links <= {f"{one['tags'][0]}/{one['operationId']}" for one in operations}
+
+
+def parameter(route, name):
+    return route.locator(f"tr[data-param-name='{name}']").locator("input, select")
+
+
+def test_a_scoring_route_sends_its_options_and_the_routing_key(fresh, docs):
+    fresh.upload("amounts", varied()["amounts"][0])
+    route = toggled(docs, "predict")
+    for name, text in {"model": "amounts", "interval": "0.9", "X-Routing-Key": "C1002"}.items():
+        parameter(route, name).fill(text)
+    parameter(route, "explain").select_option("true")
+    route.locator("textarea").fill('{"instances": [[1, 0, 0]]}')
+    answer = (response := executed(route)).json()
+    assert response.request.headers["x-routing-key"] == "C1002"
+    assert answer["intervals"][0][0] < answer["predictions"][0] < answer["intervals"][0][1]
+    assert answer["base"] + sum(answer["contributions"][0]) == pytest.approx(answer["predictions"][0])
 
 
 def test_an_upload_sends_only_a_file_that_the_page_shows(docs, flowers):
@@ -129,7 +156,7 @@ def test_the_form_and_the_json_of_train_each_keep_what_they_hold(docs, flowers):
     choose_body(route, FORM)
     expect(field(route, "target")).to_have_value("species")
     expect(route.locator("tr[data-param-name=model], tr[data-property-name=model]")).to_have_count(1)
-    route.locator("tr[data-param-name=model] input").fill("mine")
+    parameter(route, "model").fill("mine")
     field(route, "type").select_option("nu_svc")
     field(route, "probability").select_option("true")
     expect(route.locator("tr[data-property-name=kernel] option[value=laplacian]")).to_be_attached()
@@ -148,7 +175,7 @@ def test_the_form_and_the_json_of_train_each_keep_what_they_hold(docs, flowers):
 def test_deleting_any_model_but_the_example_asks_first(fresh, docs):
     fresh.upload("dear", naming_model(1))
     route = toggled(docs, "delete_model")
-    route.locator("tr[data-param-name=name] input").fill("dear")
+    parameter(route, "name").fill("dear")
     docs.once("dialog", lambda question: question.dismiss())
     route.locator("button.execute").click()
     expect(route.get_by_role("alert")).to_contain_text("Nothing was sent")
