@@ -5,11 +5,13 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.app.api.samples import iris_model, people_model
+from tests.app.api.varied_models import varied
 from tests.servers import serve
 
 CLIENTS = Path(os.environ.get("CLIENTS", ".venv-clients")).absolute()
@@ -75,6 +77,22 @@ print(json.dumps([
     [model.name for model in list_models.sync(client=client).models],
 ]))
 """
+TYPED = """
+import json, sys
+from churn import AuthenticatedClient
+from churn.api.scoring import predict
+from churn.models import Instances, Label, PlanLevel, Predictions, Row
+
+row = Row(
+    plan=PlanLevel.PRO, zip_="00501", months=12, bill=40.5, paperless=True, joined="2023-05-01",
+    called="09:30:00", vector=[0.1, 0.2, 0.3],
+)
+client = AuthenticatedClient(sys.argv[1], token="any")
+answer = predict.sync(client=client, body=Instances([row]), scores=True, x_routing_key="C1002")
+assert isinstance(answer, Predictions) and isinstance(answer.predictions[0], Label)
+print(json.dumps([row.to_dict(), answer.predictions, answer.scores]))
+"""
+MISTAKES = {"months=12": 'months="12"', "PlanLevel.PRO": "PlanLevel.GOLD", "bill=40.5, ": ""}
 JAVA = """
 import java.net.URI;
 import java.net.http.*;
@@ -94,6 +112,7 @@ def server(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("clients")) as running:
         running.upload("flowers", iris_model(probability=True))
         running.upload("people", people_model())
+        running.upload("churn", varied()["churn"][0])
         yield running
 
 
@@ -116,14 +135,34 @@ def test_mlserver(server):
     assert script(server, "mlserver", MLSERVER) == [[-1, 4], ["setosa", "virginica"], [0, 2], [True, False]]
 
 
-def test_a_client_generated_from_the_openapi_document(server):
+def generate(server, package, document):
     (server.folder / "config.yaml").write_text("post_hooks: []")
-    options = ["--meta=none", "--output-path=generated", "--config=config.yaml", f"--url={server.url}/openapi.json"]
+    options = ["--meta=none", f"--output-path={package}", "--config=config.yaml", f"--url={server.url}{document}"]
     said = run(server, CLIENTS / "openapi-python-client/bin/openapi-python-client", "generate", *options)
     # The generator knows only JSON, forms and bytes, and says so of the other bodies. It must lose no schema or route.
     assert not re.search("Unable to (parse|process) schema|Endpoint will not be generated|Cannot parse", said), said
+
+
+def test_a_client_generated_from_the_openapi_document(server):
+    generate(server, "generated", "/openapi.json")
     found = script(server, "openapi-python-client", GENERATED)
-    assert found == [[2, "inf"], {"live": 2}, ["low", "high"], ["flowers", "made", "people"]]
+    assert found == [[2, "inf"], {"live": 2}, ["low", "high"], ["churn", "flowers", "made", "people"]]
+
+
+def test_a_client_generated_from_a_models_own_document_is_typed_and_scores(server):
+    generate(server, "churn", "/models/churn/openapi.json")
+    row, labels, scores = script(server, "openapi-python-client", TYPED)
+    model = varied()["churn"][0]
+    assert labels == model.predict([row]).tolist()
+    assert scores == pytest.approx(model.decision_function([row]).tolist())
+
+    programs = {"right.py": TYPED} | {f"wrong{n}.py": TYPED.replace(*pair) for n, pair in enumerate(MISTAKES.items())}
+    for name, text in programs.items():
+        (server.folder / name).write_text(text)
+    python = CLIENTS / "openapi-python-client/bin/python"
+    command = [sys.executable, "-m", "mypy", f"--python-executable={python}", "--follow-imports=silent", *programs]
+    said = subprocess.run(command, cwd=server.folder, capture_output=True, text=True, timeout=150).stdout
+    assert set(re.findall(r"^(\S+):\d+: error", said, re.MULTILINE)) == programs.keys() - {"right.py"}, said
 
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="no JDK is installed")
