@@ -121,10 +121,12 @@ def test_a_scoring_route_sends_its_options_and_the_routing_key(fresh, docs):
     route = toggled(docs, "predict")
     for name, text in {"model": "amounts", "interval": "0.9", "X-Routing-Key": "C1002"}.items():
         parameter(route, name).fill(text)
-    parameter(route, "explain").select_option("true")
-    route.locator("textarea").fill('{"instances": [[1, 0, 0]]}')
+    for name in ("explain", "rejects"):
+        parameter(route, name).select_option("true")
+    route.locator("textarea").fill('{"instances": [[1, 0, 0], [1, 0, "ten"]]}')
     answer = (response := executed(route)).json()
     assert response.request.headers["x-routing-key"] == "C1002"
+    assert [bad["row"] for bad in answer["rejects"]] == [1]
     assert answer["intervals"][0][0] < answer["predictions"][0] < answer["intervals"][0][1]
     assert answer["base"] + sum(answer["contributions"][0]) == pytest.approx(answer["predictions"][0])
 

@@ -84,6 +84,15 @@ def test_what_the_server_refuses_the_document_refuses(keyed):
         assert faults(whole, whole["paths"]["/predict"]["post"]["requestBody"]["content"][JSON], {"instances": [bad]})
 
 
+def test_an_answer_with_rejects_fits_the_document(keyed):
+    for name, good in (("churn", customers()[9]), ("grades", [1, 2, 3]), ("amounts", [1, 2, 3])):
+        whole = document(keyed.http, name)
+        for path, item in whole["paths"].items():
+            answer = keyed.http.post(path, params={"model": name, "rejects": True}, json=[good, ["short"]]).json()
+            assert [bad["row"] for bad in answer["rejects"]] == [1]
+            assert faults(whole, item["post"]["responses"]["200"]["content"][JSON], answer) == [], (name, path)
+
+
 def test_labels_levels_and_routes_are_the_models_own(keyed):
     churn, amounts = document(keyed.http, "churn"), document(keyed.http, "amounts")
     schemas = churn["components"]["schemas"]

@@ -30,7 +30,7 @@ export const columns = (spec) => ({ React }) => {
   const table = h(
     "table",
     null,
-    h("thead", null, h("tr", null, h("th", null, "Column"), h("th", null, "Takes"))),
+    h("thead", null, h("tr", null, h("th", null, `Column (${cells.length.toLocaleString("en")})`), h("th", null, "Takes"))),
     h("tbody", null, ...cells.slice(0, MOST_COLUMNS).map((cell) => line(...cell))),
   );
   const more = cells.length > MOST_COLUMNS ? `It has all ${cells.length.toLocaleString("en")} columns.` : "";
