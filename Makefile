@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: run test test-lowest test-clients test-infrastructure test-containers image fuzz lint bench up iris
+.PHONY: run test test-lowest test-console test-clients test-infrastructure test-containers image fuzz lint bench up iris
 .DELETE_ON_ERROR:
 
 # The API, the console and a training worker. More flags: make run ARGS="--port 9000"
@@ -23,6 +23,10 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/python -c "import svmcore; svmcore.warm_up()"
 	.venv-lowest/bin/pytest -n 2 --dist loadfile -W "ignore:The opentelemetry._logs module" $(ARGS)
+
+# The console in Chromium at every pairing of screen width and keys. `make test` runs each width and each kind once.
+test-console: .venv/.has-test
+	CONSOLE_MATRIX=1 $(BIN)/pytest tests/app/console $(ARGS)
 
 # Other people's clients. Each has an environment of its own, because their pins conflict with ours.
 CLIENTS ?= .venv-clients

@@ -188,5 +188,5 @@ def test_nginx_in_front_with_tls_and_a_prefix(tmp_path, passed_on):
             location = http.post("/svm/train?model=m", **TRAINING).headers["location"]
             job = http.get(location, params={"wait": 120 if passed_on else 0}).json()
             assert job["status"] == ("succeeded" if passed_on else "queued")
-            assert f"https://127.0.0.1:{port}/svm/predict" in http.get("/svm/console/models/one/versions/1").text
+            assert 'data-root="/svm"' in http.get("/svm/console/models/one/versions/1").text
             assert '"/svm/docs/assets/' in http.get("/svm/docs").text

@@ -1,1 +1,1 @@
-"""The read-only console: HTML pages with inline SVG, rendered on the server."""
+"""The console: pages rendered on the server, and a script that calls the API's own routes to change anything."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmcore.arrays import Floats
+from svmcore.data.cells import Bools
 from svmcore.errors import InputError
 from svmcore.model import Model
 from svmcore.spec import REGRESSORS
@@ -15,15 +16,22 @@ from svmserve.console.plane import Plane
 
 _MOST_DOTS = 250
 _MOST_KEYS = 12
+# A slice is drawn if its two columns have this share of the importance, and it gives the model's own answer for this
+# share of each class's support vectors, or leaves under this share of their predictions' variance unexplained.
+_IMPORTANCE, _AGREEMENT, _UNEXPLAINED = 0.7, 0.75, 0.2
 
 
 def boundary_chart(model: Model) -> Chart | None:
-    """None for a model with no support vectors, or whose scores overflow on the plane."""
+    """None for a model with no support vectors, whose scores overflow on the plane, or that no plane is true to."""
     if not model.report.support_vectors:
         return None
     try:
         plane = Plane(model)
         shown, points = plane.support_vectors(_MOST_DOTS)
+        if plane.n_features > 2:
+            if not (true := _true_to(model, *plane.answers(shown, points))).any():
+                return None
+            shown, points = shown[true], points[true]
         axes = [Axis.around(one.name, values) for one, values in zip(plane.directions, points.T, strict=True)]
         if len(axes) == 1:
             chart = _curve(model, plane, axes[0])
@@ -45,6 +53,22 @@ def boundary_chart(model: Model) -> Chart | None:
     return chart
 
 
+def _true_to(model: Model, real: Floats, shadows: Floats) -> Bools:
+    """The support vectors that a slice shows truly. None of them, if it misrepresents the model as a whole."""
+    shares = list((model.report.importance or {}).values())
+    same: Bools = real == shadows
+    if model.report.type in REGRESSORS:
+        return np.full(len(real), _holds_most(shares) and np.mean((real - shadows) ** 2) < _UNEXPLAINED * real.var())
+    # A one-class model's support vectors lie on its boundary, and their shadows well inside it.
+    if model.classes is None or not _holds_most(shares):
+        return np.zeros(len(real), bool)
+    return same & all(same[real == code].mean() >= _AGREEMENT for code in np.unique(real))
+
+
+def _holds_most(shares: list[float]) -> bool:
+    return sum(shares[:2]) >= _IMPORTANCE * sum(shares)
+
+
 def _regions(model: Model, plane: Plane, x: Axis, y: Axis) -> Chart:
     from contourpy import contour_generator
 
@@ -64,8 +88,8 @@ def _regions(model: Model, plane: Plane, x: Axis, y: Axis) -> Chart:
         for code in winners:
             found = contours(fields[:, code])
             fill(found, 0, 1, colour(code), 0.1)
-            fill(found, 1, np.inf, colour(code), 0.26)
-            chart.draw("dashed", found.lines(1), colour(code))
+            fill(found, 1, np.inf, colour(code), 0.1 if model.report.threshold else 0.26)
+            chart.draw("dashed", [] if model.report.threshold else found.lines(1), colour(code))
             chart.draw("line", found.lines(0))
         chart.legend += _class_keys(model, winners, "area")
     elif model.report.type == "one_class":
@@ -90,7 +114,7 @@ def _curve(model: Model, plane: Plane, x: Axis) -> Chart:
     fields, k = plane.fields(xs[:, None]), model.machine.n_classes
     drawn = range(k) if k > 2 else [fields.shape[1] - 1]
     predicts = model.report.type in REGRESSORS
-    levels = [] if predicts else [0, -1, 1] if k else [0]
+    levels = [] if predicts else [0, -1, 1] if k and not model.report.threshold else [0]
     chart = Chart(x, Axis.around("prediction" if predicts else "score", np.append(fields[:, drawn], levels)))
     for level in levels:
         chart.rule("dashed" if level else "line", level)
@@ -107,6 +131,8 @@ def _class_keys(model: Model, first: list[int], kind: str) -> list[Key]:
     keys = [Key(kind, summary.label(classes[code]), colour(code), 0.8) for code in codes]
     if len(keys) < len(classes):
         keys.append(Key("note", f"and {len(classes) - len(keys):,} more"))
+    if model.report.threshold:
+        return [*keys, Key("line", "threshold")]
     return [*keys, Key("line", "boundary"), Key("dashed", "margin")]
 
 
@@ -116,8 +142,8 @@ def _caption(model: Model, plane: Plane, chart: Chart) -> str:
     if (others := plane.n_features - len(plane.directions)) > 0:
         held = "zero" if plane.sparse else "the support vectors' mean"
         sentences.append(
-            f"A slice along two of the most influential features, with the other {others:,} held at {held}. "
-            "Support vectors are projected onto it."
+            f"A slice along the two most influential features, with the other {others:,} held at {held}. "
+            f"Support vectors are projected onto it{'' if predicts else ', unless that would change their answer'}."
         )
     if not predicts and not any(shape.kind == "line" for shape in chart.shapes):
         sentences.append("The boundary does not cross this picture.")
@@ -127,6 +153,6 @@ def _caption(model: Model, plane: Plane, chart: Chart) -> str:
         sentences.append("Each class's curve is its least score against another.")
     if shown < report.support_vectors:
         sentences.append(f"{shown:,} of {report.support_vectors:,} support vectors are shown.")
-    if model.labeller.platt is not None:
+    if model.labeller.platt is not None and not report.threshold:
         sentences.append("Labels follow the probabilities, so their boundary can differ.")
     return " ".join(sentences)

@@ -12,6 +12,7 @@ from svmserve import summary
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart, then more by the golden angle.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
+_MOST_BARS = 12
 
 
 def colour(index: int) -> str:
@@ -121,6 +122,41 @@ class Chart:
         pixels = [self.width * self.x.share(points[:, 0]), self.height * (1 - self.y.share(points[:, 1]))]
         rounded: list[list[float]] = np.column_stack(pixels).round(1).tolist()
         return rounded
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Bars from zero. Their places are in hundredths of the width."""
+
+    bars: list[Bar]
+    caption: str
+
+    def start(self, bar: Bar) -> float:
+        return self._scaled(min(0, bar.value) - min(0, *(one.value for one in self.bars)))
+
+    def length(self, bar: Bar) -> float:
+        return self._scaled(abs(bar.value))
+
+    def _scaled(self, size: float) -> float:
+        return round(100 * size / (float(np.ptp([0, *(one.value for one in self.bars)])) or 1), 1)
+
+
+def importance_bars(shares: dict[str, float]) -> Bars | None:
+    if len(shares) < 2 or not any(shares.values()):
+        return None
+    pairs = list(shares.items())
+    if len(pairs) > _MOST_BARS:
+        rest = pairs[_MOST_BARS - 1 :]
+        pairs[_MOST_BARS - 1 :] = [(f"{len(rest):,} others", sum(share for _, share in rest))]
+    caption = "Each column's share of the harm done on held-out rows when it is shuffled."
+    return Bars([Bar(name, share, f"{share:.0%}") for name, share in pairs], caption)
 
 
 def residual_chart(metrics: Metrics) -> Chart | None:

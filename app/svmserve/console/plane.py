@@ -36,14 +36,15 @@ class Plane:
     """The other features stay at the support vectors' mean, which is near the boundary; in sparse rows, at zero."""
 
     def __init__(self, model: Model) -> None:
-        self._machine, self.sparse = replace(model.machine, platt=None), model.encoder.sparse
+        # With a threshold, the labeller's intercept is moved so that its boundary is where the answer changes.
+        self._machine, self.sparse = replace(model.labeller, platt=None), model.encoder.sparse
         # The plane lies before any learnt geometry, so that its axes are straight in the user's units.
         self._geometry, vectors = model.encoder.geometry, self._machine.vectors
         self._vectors = vectors if self._geometry is None else self._geometry.inverse.apply(vectors)
         self._origin = None if self.sparse else as_dense(self._vectors).mean(axis=0)
         # An imported LIBSVM model's last feature stands for those that it has never seen, and is none of the user's.
         self.n_features = sum(one.size if isinstance(one, Sparse) else one.width for one in model.encoder.features)
-        self.directions = [_direction(model.encoder, index) for index in self._strongest(model.encoder)]
+        self.directions = [_direction(model.encoder, index) for index in self._strongest(model)]
         self._indices = [direction.index for direction in self.directions]
         self._center, self._scale = np.array([(one.center, one.scale) for one in self.directions]).T
 
@@ -56,11 +57,13 @@ class Plane:
         """Which support vectors to show, spread evenly over the classes' lists, and their shadows on the plane."""
         vectors = self._vectors
         shown = np.arange(vectors.shape[0])
-        # Sparse rows that have neither feature of a slice would all pile up at its origin.
-        if self.sparse and self.n_features > 2 and (own := as_dense(vectors[:, self._indices]).any(axis=1)).any():
-            shown = shown[own]
         shown = shown[np.unique(np.linspace(0, len(shown) - 1, most).round().astype(np.intp))]
         return shown, as_dense(vectors[shown][:, self._indices]) * self._scale + self._center
+
+    def answers(self, shown: Indices, points: Floats) -> tuple[Floats, Floats]:
+        """What the model answers for these support vectors, and for their shadows."""
+        shadows = self._along(self._indices, (points - self._center) / self._scale, self._machine.predict)
+        return self._machine.predict(self._machine.vectors[shown]), shadows
 
     def fields(self, points: Floats) -> Floats:
         """At each point: for a classifier, each class's least score against another; else the model's one score."""
@@ -99,23 +102,35 @@ class Plane:
         places = np.repeat(np.arange(len(values)), len(indices)), np.tile(indices, len(values))
         return sparse.csr_matrix((values.ravel(), places), (len(values), self._machine.n_features))
 
-    def _strongest(self, encoder: Encoder) -> list[int]:
-        machine = self._machine
+    def _strongest(self, model: Model) -> list[int]:
+        """The strongest feature of each of the two most important columns; with no importance, of them all."""
+        machine, encoder = self._machine, model.encoder
         if self.n_features <= 2:
             return list(range(self.n_features))
-        is_amount = np.zeros(machine.n_features, bool)
+        is_amount, column = np.zeros(machine.n_features, bool), np.full(machine.n_features, -1)
         for one, at in encoder.placed:
             is_amount[at : at + one.width] = isinstance(one, Numeric)
+            if not isinstance(one, Sparse):
+                column[at : at + one.width] = one.inputs
         ranked = np.argsort(-np.abs(machine.vectors.T @ machine.dual_coef[0])[: self.n_features], kind="stable")
         most = min(_CANDIDATES, self.steps**2 // (10 * len(_PROBES)))
+        leading = [
+            encoder.names.index(name) for name in list(model.report.importance or ())[:2] if name in encoder.names
+        ]
+        groups = [ranked[column[ranked] == j][:most] for j in leading]
+        if len(groups) == 2 and all(map(len, groups)):
+            return sorted(int(group[self._influence(group).argmax()]) for group in groups)
         candidates = np.concatenate([ranked[is_amount[ranked]][:most], ranked[~is_amount[ranked]][:most]])
-        columns = as_dense(self._vectors[:, candidates])
+        influence = self._influence(candidates) * np.where(is_amount[candidates], _AMOUNT_BONUS, 1)
+        return sorted(candidates[np.argsort(-influence, kind="stable")[:2]].tolist())
+
+    def _influence(self, candidates: Indices) -> Floats:
         influence = []
-        for index, column in zip(candidates.tolist(), columns.T, strict=True):
+        for index, column in zip(candidates.tolist(), as_dense(self._vectors[:, candidates]).T, strict=True):
             low, high = (column.min(), column.max()) if self.sparse else np.quantile(column, [0.05, 0.95])
             fields = self._along([index], (low + (high - low) * _PROBES)[:, None], self._fields)
-            influence.append(np.ptp(fields, axis=0).sum() * (_AMOUNT_BONUS if is_amount[index] else 1))
-        return sorted(candidates[np.argsort(-np.array(influence), kind="stable")[:2]].tolist())
+            influence.append(np.ptp(fields, axis=0).sum())
+        return np.array(influence)
 
 
 def _direction(encoder: Encoder, index: int) -> Direction:

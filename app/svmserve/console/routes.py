@@ -1,128 +1,268 @@
-"""The console's routes. They run in threads of their own, apart from the event loop and from scoring's threads."""
+"""The console's pages. None of them changes anything: their script calls the API's own routes for that.
 
-import threading
+They run in threads of their own, apart from the event loop and from scoring's threads.
+"""
+
+import re
+import secrets
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
 
-from fastapi import APIRouter, Request
-from starlette.responses import HTMLResponse
+from fastapi import APIRouter
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from svmserve.api.service import ServiceDep
-from svmserve.console import pages
-from svmserve.errors import Damaged, NotFound, ServiceError
-from svmserve.jobs import Jobs
+from svmcore.errors import InputError
+from svmserve.api.access import CONSOLE_HEADER, Access
+from svmserve.api.call import Call, CallDep
+from svmserve.api.service import Service
+from svmserve.console import cache, rendering
+from svmserve.console.comparison import VersionSummary, side_by_side
+from svmserve.errors import Conflict, Damaged, Invalid, NotFound, ServiceError
 from svmserve.records import LATEST, LIVE, Job, Version
-from svmserve.registry import ModelState, Registry
+from svmserve.registry import ModelState, Registry, check_name
 
-JOBS_SHOWN = 15
-VERSIONS_SHOWN = 6
+JOBS_SHOWN, RECENT_JOBS, ALL_JOBS = 15, 5, 100
+VERSIONS_SHOWN = 5
+PERIODS = {"1h": "Last hour", "24h": "Day", "7d": "Week", "30d": "Month"}
+
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".csv": "text/csv"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+Context = dict[str, Any]
+
+_NEW_MODEL: Context = {"model": None, "known": False, "inherited": {}}
 
 router = APIRouter()
 
-# Opening model files and drawing them take a core, and the other cores are for scoring.
-_one_at_a_time = threading.Lock()
+
+@dataclass(frozen=True)
+class Card:
+    """A model on the first page, with its live version or else its latest."""
+
+    name: str
+    state: ModelState | None = None
+    shown: VersionSummary | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class JobList:
+    """`kept` has the ids of those whose version still exists."""
+
+    listed: list[Job]
+    kept: set[str]
+    error: str | None = None
 
 
 @router.get("/")
 @router.get("/console")
-def overview(request: Request, service: ServiceDep) -> HTMLResponse:
-    def render(root: str) -> str:
-        cards = [_card(service.registry, name, state) for name, state in service.registry.states().items()]
-        return pages.render("overview", root=root, cards=cards, **_jobs(service.jobs, None))
+def overview(call: CallDep) -> Response:
+    def context() -> Context:
+        registry = call.service.registry
+        cards = [_card(registry, name, state) for name, state in registry.states().items()]
+        jobs = _jobs(call.service, None, RECENT_JOBS)
+        return {"cards": cards, "jobs": jobs, "models": [card.name for card in cards]} | _NEW_MODEL
 
-    return _respond(request, render)
+    return _page(call, "overview", context)
+
+
+@router.get("/console/train")
+def training_page(call: CallDep, model: str | None = None) -> Response:
+    return _page(call, "train", lambda: _training(call.service.registry, model or None))
 
 
 @router.get("/console/jobs")
-def job_table(request: Request, service: ServiceDep, model: str | None = None) -> HTMLResponse:
-    """The part of a page that its script fetches again and again."""
-    return _respond(request, lambda root: pages.render("jobs", root=root, **_jobs(service.jobs, model)))
+def jobs_page(call: CallDep, model: str | None = None) -> Response:
+    return _page(call, "jobs", lambda: {"jobs": _jobs(call.service, model, ALL_JOBS)})
+
+
+@router.get("/console/jobs/{id}")
+def job_page(call: CallDep, id: str, follow: str = "") -> Response:
+    """With `follow`, the page goes on to the report once there is one."""
+
+    def context() -> Context:
+        job = call.service.jobs.get(id)
+        return {"job": job, "kept": _has_its_version(call.service.registry, job), "follow": bool(follow)}
+
+    return _page(call, "job", context)
 
 
 @router.get("/console/models/{name}")
-def model_page(request: Request, service: ServiceDep, name: str, before: int | None = None) -> HTMLResponse:
-    def render(root: str) -> str:
-        state = service.registry.state(name)
-        numbers = [number for number in reversed(state.versions) if before is None or number < before]
+def model_page(call: CallDep, name: str, before: str = "") -> Response:
+    def context(state: ModelState) -> Context:
+        if not re.fullmatch(r"[0-9]{0,18}", before):
+            raise Invalid(f"before={before:.80} is no version's number")
+        numbers = [number for number in reversed(state.versions) if not before or number < int(before)]
         shown = numbers[:VERSIONS_SHOWN]
         older = shown[-1] if len(numbers) > len(shown) else None
-        # Every comparison has the live version in it.
-        shown = sorted({*shown, state.aliases.get(LIVE, 0)} - {0}, reverse=True)
-        columns = [_summary(service.registry, state, state.versions[number]) for number in shown]
-        context = {"state": state, "columns": columns, "older": older, "newer": before is not None}
-        return pages.render("model", root=root, **context, **_jobs(service.jobs, name))
+        # Every comparison has the versions that callers get in it.
+        columns = [
+            _summary(call.service.registry, state, state.versions[number])
+            for number in sorted({*shown, *_answering(state)}, reverse=True)
+        ]
+        return {"columns": columns, "comparison": side_by_side(columns), "older": older, "newer": bool(before)}
 
-    return _respond(request, render)
+    return _model_page(call, "model", name, context)
+
+
+@router.get("/console/models/{name}/history")
+def history_page(call: CallDep, name: str) -> Response:
+    return _model_page(call, "history", name, lambda _: {"jobs": _jobs(call.service, name, JOBS_SHOWN)})
+
+
+@router.get("/console/models/{name}/monitor")
+def monitor_page(call: CallDep, name: str, version: str = "", since: str = "24h") -> Response:
+    def context(state: ModelState) -> Context:
+        asked = version or _usual(state)
+        report = call.service.monitor.report(name, asked, since)
+        numbers = sorted({*list(state.versions)[-VERSIONS_SHOWN:], *_answering(state), report.version}, reverse=True)
+        return {"report": report, "version": asked, "since": since, "periods": PERIODS, "numbers": numbers}
+
+    return _model_page(call, "monitor", name, context)
 
 
 @router.get("/console/models/{name}/versions/{version}")
-def version_page(request: Request, service: ServiceDep, name: str, version: str) -> HTMLResponse:
-    def render(root: str) -> str:
-        state, settings = service.registry.state(name), service.settings
-        found = state.resolve(version)
-        view = _view(service.registry, name, found)
-        keyed = settings.auth == "on" and bool(settings.api_key or settings.admin_key)
-        return pages.version_page(name, found, state.aliases, view, _origin(request), keyed, root)
-
-    return _respond(request, render)
+def report_page(call: CallDep, name: str, version: str) -> Response:
+    return _version_page(call, "version", name, version)
 
 
-def _respond(request: Request, render: Callable[[str], str]) -> HTMLResponse:
-    root = request.scope.get("root_path", "")
+@router.get("/console/models/{name}/versions/{version}/try")
+def row_page(call: CallDep, name: str, version: str) -> Response:
+    return _version_page(call, "try", name, version)
+
+
+@router.get("/console/models/{name}/versions/{version}/score")
+def scoring_page(call: CallDep, name: str, version: str) -> Response:
+    return _version_page(call, "score", name, version)
+
+
+@router.get("/console/assets/{digest}/{name}")
+def asset(digest: str, name: str) -> Response:
+    if (content := rendering.assets().get(name)) is None:
+        raise NotFound(f'the console has no file "{name:.80}": reload its page')
+    lasting = {"Cache-Control": "max-age=31536000, immutable"} if digest == rendering.assets_digest() else {}
+    return Response(content, 200, _HEADERS | lasting, _MEDIA_TYPES.get(PurePath(name).suffix))
+
+
+@router.get("/console/{rest:path}")
+def other_page(call: CallDep, rest: str) -> Response:
+    if call.path.endswith("/"):
+        return RedirectResponse(_root(call) + quote(call.path.rstrip("/")))
+
+    def missing() -> Context:
+        raise NotFound(f"there is no page /console/{rest:.200}")
+
+    return _page(call, "error", missing)
+
+
+def _page(call: Call, template: str, context: Callable[[], Context]) -> Response:
+    nonce, refreshing = secrets.token_urlsafe(16), CONSOLE_HEADER in call.headers
+    keyed = Access(call.service.settings).keyed
+    render = partial(rendering.render, root=_root(call), nonce=nonce, refreshing=refreshing, keyed=keyed)
     try:
-        page, status = render(root), 200
+        page, status = render(template, **context()), 200
     except ServiceError as error:
-        page, status = pages.render("error", root=root, error=str(error)), error.status
-    headers = {"Content-Security-Policy": pages.security_policy(), "Cache-Control": "no-store"}
+        if refreshing:
+            raise
+        page, status = render("error", error=str(error)), error.status
+    headers = _HEADERS | {"Content-Security-Policy": rendering.security_policy(nonce)}
     return HTMLResponse(page.encode(errors="replace"), status, headers)
 
 
-def _origin(request: Request) -> str:
-    """This server's address as the browser knows it. It is only shown, so a proxy's word for it is enough."""
-    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
-    host = request.headers.get("x-forwarded-host", request.url.netloc).partition(",")[0]
-    return f"{scheme}://{host}{request.scope.get('root_path', '')}"
+def _model_page(call: Call, template: str, name: str, context: Callable[[ModelState], Context]) -> Response:
+    def whole() -> Context:
+        state, earlier = call.service.registry.state(name), None
+        # While a canary answers, a rollback only ends it.
+        if not (state.canary and state.canary.share):
+            with suppress(Conflict):
+                earlier = state.rollback_target().version
+        return {"state": state, "earlier": earlier} | context(state)
+
+    return _page(call, template, whole)
 
 
-def _jobs(queue: Jobs, model: str | None) -> dict[str, list[Job] | str | None]:
+def _version_page(call: Call, template: str, name: str, version: str) -> Response:
+    registry = call.service.registry
+    # An alias can move while the page is open, and a number cannot.
+    with suppress(ServiceError):
+        if version != str(number := registry.state(name).resolve(version).version):
+            tab = "" if template == "version" else f"/{template}"
+            return RedirectResponse(f"{_root(call)}/console/models/{name}/versions/{number}{tab}")
+
+    def context() -> Context:
+        state = registry.state(name)
+        found = state.resolve(version)
+        drawn = partial(cache.pictures, registry, name, found)
+        return {"state": state, "version": found, "view": cache.view(registry, name, found), "drawn": drawn}
+
+    return _page(call, template, context)
+
+
+def _root(call: Call) -> str:
+    return str(call.scope.get("root_path", ""))
+
+
+def _training(registry: Registry, model: str | None) -> Context:
+    """The training form. For a model that exists, it starts from the options of its live version."""
+    states, like, inherited = registry.states(), None, {}
+    if model is not None:
+        check_name(model)
+    if isinstance(state := states.get(model or ""), ModelState):
+        # An imported model has no options.
+        with suppress(Damaged, InputError):
+            version = state.resolve(_usual(state))
+            like, inherited = version.version, cache.options(registry, state.name, version)
+    return {"model": model, "models": list(states), "known": model in states, "like": like, "inherited": inherited}
+
+
+def _jobs(service: Service, model: str | None, most: int) -> JobList:
     """The latest jobs, and any older one that still runs. A database that is down does not hide the models."""
     try:
-        jobs = queue.list(model, None, 0, JOBS_SHOWN)
-        if len(jobs) == JOBS_SHOWN:
+        jobs = service.jobs.list(model, None, 0, most)
+        if len(jobs) == most:
             listed = {job.id for job in jobs}
-            jobs += [job for job in queue.list(model, "running", 0, JOBS_SHOWN) if job.id not in listed]
+            jobs += [job for job in service.jobs.list(model, "running", 0, JOBS_SHOWN) if job.id not in listed]
     except ServiceError as error:
-        return {"jobs": [], "jobs_error": str(error), "jobs_of": model}
-    return {"jobs": jobs, "jobs_error": None, "jobs_of": model}
+        return JobList([], set(), str(error))
+    return JobList(jobs, {job.id for job in jobs if _has_its_version(service.registry, job)})
 
 
-def _card(registry: Registry, name: str, state: ModelState | Damaged) -> pages.Card:
-    if isinstance(state, Damaged):
-        return pages.Card(name, error=str(state))
-    return pages.Card(name, state, _summary(registry, state, state.resolve(LIVE if LIVE in state.aliases else LATEST)))
-
-
-def _summary(registry: Registry, state: ModelState, version: Version) -> pages.VersionSummary:
+def _has_its_version(registry: Registry, job: Job) -> bool:
     try:
-        return pages.VersionSummary(version, _digest(registry, state.name, version))
+        return job.version is not None and job.version in registry.state(job.model).versions
+    except NotFound:
+        return False
+    except Damaged:  # its page says so
+        return True
+
+
+def _usual(state: ModelState) -> str:
+    return LIVE if LIVE in state.aliases else LATEST
+
+
+def _answering(state: ModelState) -> set[int]:
+    return {state.aliases.get(LIVE, 0), state.canary.version if state.canary else 0} - {0}
+
+
+def _card(registry: Registry, name: str, state: ModelState | Damaged) -> Card:
+    if isinstance(state, Damaged):
+        return Card(name, error=str(state))
+    return Card(name, state, _summary(registry, state, state.resolve(_usual(state))))
+
+
+def _summary(registry: Registry, state: ModelState, version: Version) -> VersionSummary:
+    try:
+        return VersionSummary(version, cache.digest(registry, state.name, version))
     except (Damaged, NotFound) as error:
-        return pages.VersionSummary(version, error=str(error))
-
-
-# Models are read past the serving cache, so that browsing old versions never pushes a live one out of it.
-@lru_cache(maxsize=4096)
-def _digest(registry: Registry, name: str, version: Version) -> pages.Digest:
-    with _one_at_a_time:
-        return pages.Digest.of(registry.load(name, version).report)
-
-
-@lru_cache(maxsize=16)
-def _view(registry: Registry, name: str, version: Version) -> pages.View:
-    with _one_at_a_time:
-        return _drawn(registry, name, version)
-
-
-# Requests that waited for the same page, as after an impatient reload, take the first one's drawing.
-@lru_cache(maxsize=1)
-def _drawn(registry: Registry, name: str, version: Version) -> pages.View:
-    return pages.View.of(registry.load(name, version))
+        return VersionSummary(version, error=str(error))

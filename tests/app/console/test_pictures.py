@@ -18,6 +18,7 @@ from svmcore.prediction import Machine
 from svmserve.console import tables
 from svmserve.console.boundary import boundary_chart
 from svmserve.console.charts import colour
+from svmserve.console.effects import effects
 from svmserve.console.pages import report_page
 from svmserve.console.plane import Plane
 from svmserve.registry import Version
@@ -118,16 +119,16 @@ def test_the_confusion_matrix_has_true_labels_down_and_the_heat_map_marks_the_ch
         (X[:, :1], X[:, 0] ** 2, {}, {"boundary", "residuals"}),
         (X, 1e12 + X[:, 0], {"tune": True, "C": 1}, {"boundary", "residuals", "tuning"}),
         (X, X[:, 0], {"epsilon": 100}, {"residuals"}),
-        (X, None, {"type": "one_class"}, {"boundary"}),
+        (X, None, {"type": "one_class"}, {"effect"}),
         (1.7e9 + X[:, :2], X[:, 0] > 0, {"type": "nu_svc", "kernel": "poly"}, {"boundary", "confusion"}),
-        (X, np.arange(120) % 40, {"type": "svc"}, {"boundary"}),
-        ([{"c": "abc"[i % 3], "d": "xy"[i % 2]} for i in range(120)], X[:, 0] > 0, {}, {"boundary", "confusion"}),
-        (sparse.random(120, 5000, 0.002, "csr", rng=0), X[:, 0] > 0, {}, {"boundary", "confusion"}),
+        (X, np.arange(120) % 40, {"type": "svc"}, set()),
+        ([{"c": "abc"[i % 3], "d": "xy"[i % 2]} for i in range(120)], X[:, 0] > 0, {}, {"effect", "confusion"}),
+        (sparse.random(120, 5000, 0.002, "csr", rng=0), X[:, 0] > 0, {}, {"effect", "confusion"}),
     ],
 )
 def test_every_kind_of_model_gets_its_pictures(source, y, options, pictures):
     page = page_of(svmcore.train(source, y, **options))
-    assert set(re.findall(r'<figure id="(\w+)"', page)) == pictures
+    assert set(re.findall(r'<figure id="([a-z]+)', page)) - {"importance"} == pictures
     assert not re.search(r"\b(nan|inf|None)\b", page)
 
 
@@ -167,7 +168,7 @@ def test_a_date_axis_counts_days():
     chart = boundary_chart(model)
     axis = [chart.x.title, chart.y.title].index("day, days after 2024-01-01")
     days = in_users_units(chart, [(dot.x, dot.y) for dot in chart.dots])[:, axis]
-    np.testing.assert_allclose(days, model.machine.support, atol=0.05)
+    assert len(days) > 10 and np.abs(days[:, None] - model.machine.support).min(axis=1).max() < 0.05
 
 
 def test_a_scaled_categorys_axis_runs_from_0_to_1(tmp_path):
@@ -201,7 +202,7 @@ def test_a_caption_explains_a_picture_that_would_mislead():
     def caption(rows, y=None, **options):
         return boundary_chart(svmcore.train(rows, y, validation=False, **options)).caption
 
-    assert "does not cross" in caption(np.random.default_rng(0).normal(size=(300, 40)), type="one_class")
+    assert "does not cross" in caption(X[:, :2], np.arange(120) < 5, kernel="rbf", C=1e-3)
     assert "does not cross" not in caption(X, X[:, 0] > 0)
     assert "not at their targets" in caption(X[:, :1], X[:, 0] + X[:, 1])
     assert "least score against another" in caption(X[:, :1], np.digitize(X[:, 0], [-0.5, 0.5]))
@@ -221,3 +222,47 @@ def test_the_plane_of_a_learnt_geometry_is_in_the_users_units():
     assert model.encoder.geometry is not None
     assert places == pytest.approx(rows[model.machine.support[shown]])
     assert plane.fields(rows)[:, 1] == pytest.approx(model.decision_function(rows))
+
+
+def test_with_a_threshold_the_line_is_where_the_answer_changes():
+    model = svmcore.train(X[:, :2], X[:, 0] + 0.5 * X[:, 2] > 0, kernel="linear", threshold=0.2)
+    chart, step = boundary_chart(model), np.array([0.02, 0])
+    points = drawn(chart, "line")
+    assert not model.predict(points - step).any() and model.predict(points + step).all()
+    assert "dashed" not in [shape.kind for shape in chart.shapes]
+
+
+def test_every_dot_of_a_slice_lies_in_the_region_of_its_own_answer():
+    model = svmcore.train(X, X[:, 0] + X[:, 1] + 0.15 * X[:, 2] > 0, kernel="linear", C=0.1)
+    chart, rows = boundary_chart(model), X[model.machine.support]
+    assert 20 < len(chart.dots) < len(rows)
+    for point in in_users_units(chart, [(dot.x, dot.y) for dot in chart.dots]):
+        answer = model.predict(rows[[np.abs(rows[:, :2] - point).sum(axis=1).argmin()]])[0]
+        under = [one.colour for one in chart.shapes if one.kind == "area" and covers(chart, one, point)]
+        assert under == [colour(int(answer))]
+
+
+def test_where_no_plane_is_true_the_most_important_columns_get_curves_of_their_real_slopes():
+    slopes = np.array([0, 4, -3.5, 3, 3.2])
+    model = svmcore.train(X, X @ slopes, kernel="linear", C=100, epsilon=0.01)
+    pictures = effects(model)
+    assert boundary_chart(model) is None
+    assert set(pictures) == {f"Effect of column {j}" for j in (1, 2, 3, 4)}
+    for title, chart in pictures.items():
+        assert np.polyfit(*drawn(chart, "line").T, 1)[0] == pytest.approx(slopes[int(title[-1])], rel=0.02)
+
+
+def test_a_text_model_shows_its_words_on_the_side_that_they_speak_for():
+    spam, ham, random = (
+        ["win", "prize", "cash", "free", "now"],
+        ["lunch", "later", "home", "mum", "sorry"],
+        np.random.default_rng(0),
+    )
+    texts = [" ".join(random.choice([*(ham if n % 4 else spam), "the", "you"], 6)) for n in range(160)]
+    model = svmcore.train(
+        [{"message": text} for text in texts], ["ham" if n % 4 else "spam" for n in range(160)], text="message"
+    )
+    assert boundary_chart(model) is None
+    bars = effects(model)["Effect of message"]
+    assert "score for spam" in bars.caption
+    assert {bar.label for bar in bars.bars[:5]} == set(spam) and {bar.label for bar in bars.bars[-5:]} == set(ham)

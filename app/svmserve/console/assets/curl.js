@@ -1,0 +1,40 @@
+// A request is {method, path, query, json | file | file and fields, accept, saveAs}. Here it becomes an address and a
+// curl line, and api.js sends the same object, so the line that a page shows is the request that it makes.
+
+// Linux allows one argument of a command 128 KiB.
+const LONGEST_ARGUMENT = 100_000;
+const PLAIN = /^[\w%+=:,./@-]+$/;
+
+const quoted = (text) => (PLAIN.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+export function address({ path, query = [] }, base) {
+  return base + path + (query.length ? `?${new URLSearchParams(query)}` : "");
+}
+
+export function curl(request, base, keyed) {
+  const { method = "POST", json, file, fields, accept, saveAs } = request;
+  const implied = json || file ? "POST" : "GET";
+  const parts = [`curl ${method === implied ? "" : `-X ${method} `}${quoted(address(request, base))}`];
+  if (keyed) {
+    const key = request.path.startsWith("/predict") ? "${SVMSERVE_API_KEY:-$SVMSERVE_ADMIN_KEY}" : "$SVMSERVE_ADMIN_KEY";
+    parts.push(`-H "Authorization: Bearer ${key}"`);
+  }
+  if (accept) parts.push(`-H ${quoted(`Accept: ${accept}`)}`);
+  if (saveAs) parts.push(`--fail-with-body -o ${quoted(saveAs)}`);
+  // To curl, a lone "-" is standard input.
+  const name = file?.name === "-" ? "./-" : file?.name;
+  if (fields) {
+    // -F has a syntax of its own inside the shell's: commas and semicolons divide, and @ or < reads a file.
+    parts.push(`-F ${quoted(`file=@${/^[\w./-]+$/.test(name) ? name : `"${name.replace(/["\\]/g, "\\$&")}"`}`)}`);
+    for (const [key, value] of fields) {
+      parts.push(`${/^[\w.,-]+$/.test(value) ? "-F" : "--form-string"} ${quoted(`${key}=${value}`)}`);
+    }
+  } else if (file) {
+    parts.push("-H 'Content-Type: application/octet-stream'", `--data-binary ${quoted(`@${name}`)}`);
+  } else if (json) {
+    const body = JSON.stringify(json);
+    const long = new Blob([body]).size > LONGEST_ARGUMENT;
+    parts.push("-H 'Content-Type: application/json'", long ? `-d @- <<'END'\n${body}\nEND` : `-d ${quoted(body)}`);
+  }
+  return parts.join(" \\\n  ");
+}

@@ -1,0 +1,55 @@
+// Choosing a file, and asking the server how it reads it.
+import { byId, count, filledIn } from "./dom.js";
+
+// The server previews at most half of this. The other formats keep their index at the end, or their size in front.
+const HEAD_BYTES = 16 << 20;
+const NEEDED_WHOLE = ["PAR1", "PK", "\xd0\xcf", "\x93NUM"];
+const SEPARATORS = { ",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces" };
+
+// Calls `chosen` with a file that is picked, or dropped anywhere on the page. Gives a function that does the same.
+export function onFile(chosen) {
+  const [zone, input] = [byId("drop"), byId("file")];
+  const take = (file) => {
+    if (!file) return;
+    byId("file-name").textContent = file.name;
+    zone.classList.add("chosen");
+    chosen(file);
+  };
+  const picked = () => {
+    take(input.files[0]);
+    // So that the same file can be picked again once it has been corrected.
+    input.value = "";
+  };
+  input.addEventListener("change", picked);
+  // On a slow link, a file can be picked before this script has arrived.
+  queueMicrotask(picked);
+  for (const kind of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(kind, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      zone.classList.toggle("over", kind === "dragover");
+      if (kind === "drop") take(event.dataTransfer.files[0]);
+    });
+  }
+  return take;
+}
+
+export async function headOf(file) {
+  const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 4).arrayBuffer()));
+  return NEEDED_WHOLE.some((mark) => start.startsWith(mark)) ? file : new File([file.slice(0, HEAD_BYTES)], file.name);
+}
+
+export const readingOptions = (form) => filledIn(form).filter(([name]) => form.elements[name].closest("#reading"));
+
+export function howItWasRead({ dialect, rows, width }) {
+  const { format, separator, encoding, header, decimal, sheet } = dialect;
+  const facts = [
+    format === "excel" ? "a workbook" : format === "parquet" ? "Parquet" : format.toUpperCase(),
+    sheet !== null && `sheet ${sheet}`,
+    separator && `separated by ${SEPARATORS[separator] ?? separator}`,
+    encoding,
+    header !== null && (header ? "with a header" : "with no header"),
+    decimal === "," && "decimal commas",
+  ];
+  return `Read as ${facts.filter(Boolean).join(", ")}. It has ${count(width)} columns, and this is from its first ${count(rows)} rows.`;
+}

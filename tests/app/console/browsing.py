@@ -1,0 +1,73 @@
+"""What the browser tests do again and again."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+KEY, PREFIX, REBOUND = "admin-key", "/svm", "rebound.test"
+MARKUP, QUOTES = "<img src=x onerror=alert(1)>", 'it\'s $(touch ran) `touch ran` "x", ;y'
+PHONE, DESK = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
+
+in_full_matrix = pytest.mark.skipif(not os.environ.get("CONSOLE_MATRIX"), reason="make test-console runs it")
+
+# Whatever is past the screen's edge, or would have to be scrolled to sideways.
+_CUT_OFF = """() => [...document.querySelectorAll("body *:not(svg *, input, select, option)")].filter((one) => {
+    const box = one.getBoundingClientRect(), scrolls = getComputedStyle(one).overflowX !== "visible";
+    return box.width && (box.left < 0 || box.right > innerWidth || (scrolls && one.scrollWidth > one.clientWidth + 1));
+}).map((one) => one.outerHTML.slice(0, 100))"""
+
+
+@contextmanager
+def visiting(browser, url, password=KEY, **options):
+    """A page that must ask no other site for anything, and whose scripts must not fail."""
+    with browser.new_context(http_credentials={"username": "anyone", "password": password}, **options) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(25_000)
+        home = "/".join(url.split("/")[:3])
+        page.on("request", lambda sent: sent.url.startswith((home, "data:", "blob:")) or faults.append(sent.url))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.goto(url)
+        yield page
+        assert not faults
+
+
+def assert_whole(page):
+    assert page.evaluate(_CUT_OFF) == []
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
+
+
+def confirm(page, name):
+    dialog = page.get_by_role("dialog")
+    assert_whole(page)
+    press(dialog, name)
+    expect(dialog).to_be_hidden()
+
+
+def drop(page, name, text):
+    files = page.evaluate_handle(
+        "([name, text]) => { const all = new DataTransfer(); all.items.add(new File([text], name)); return all; }",
+        [name, text],
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": files})
+
+
+def run_curl(within, folder, **keys):
+    """Paste the line that is shown into a shell."""
+    line, before = within.locator(".curl pre").first.text_content(), set(folder.iterdir())
+    assert KEY not in line
+    env = {"PATH": os.environ["PATH"]} | (keys or {"SVMSERVE_ADMIN_KEY": KEY})
+    printed = subprocess.run(line, shell=True, cwd=folder, env=env, capture_output=True, check=True).stdout
+    assert folder / "ran" not in set(folder.iterdir()) - before
+    return printed
