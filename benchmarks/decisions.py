@@ -1,6 +1,6 @@
 """Explanations against shap.KernelExplainer; the coverage of intervals; and whether thresholds hold on new rows.
 
-python -m benchmarks.decisions [explanations] [intervals] [thresholds]
+python -m benchmarks.decisions [explanations] [intervals] [thresholds] [dependent]
 """
 
 import sys
@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.datasets import load_iris
 
 import svmcore
+from benchmarks.honesty import SETS
 from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table
 from benchmarks.timing import median_seconds, print_table
 from svmcore.arrays import as_dense
@@ -32,7 +33,11 @@ EXPLAINED = [
 REGRESSIONS = ["housing", "cpusmall", "concrete", "bikeshare", "wine", "ames", "CPS1988", *list(HELD_OUT)[-4:]]
 # Each with a precision that its model can reach.
 PRECISIONS = {"magic04": 0.9, "adult": 0.8, "Telco": 0.65, "mlc_churn": 0.9, "bank": 0.5, "spam": 0.95, "cells": 0.75}
-BATCH, SPLITS, THRESHOLD_ROWS = 200, 10, 1500
+# Those of the benchmark of honest scores, whose new rows are of other groups or later days.
+DEPENDENT = SETS["grouped"] | SETS["in time"]
+DEPENDENT_REGRESSIONS = ["machines", "households", "bikeshare", "air", "demand"]
+DEPENDENT_CLASSES = ["patient_id", "ratings", "fraud"]
+BATCH, SPLITS, FEWEST_SPLITS, THRESHOLD_ROWS = 200, 10, 5, 1500
 
 
 def trained(name: str, X: Any, y: Any, **options: Any) -> svmcore.Model:
@@ -88,7 +93,7 @@ def interval_runs(name: str) -> Iterator[list[float]]:
         covered = (low <= truth) & (truth <= high)
         fifths = [covered[rows].mean() for rows in np.array_split(np.argsort(predicted), 5)]
         yield [len(y), covered.mean(), np.divide(*np.quantile(high - low, [0.9, 0.1])), *fifths]
-        if (seen := seen + len(truth)) >= 5000:
+        if (seen := seen + len(truth)) >= 5000 and seed + 1 >= FEWEST_SPLITS:
             return
 
 
@@ -96,10 +101,11 @@ def intervals() -> None:
     def measure(name: str) -> list[object]:
         runs = np.array(list(interval_runs(name)))
         rows, covered, widths, *fifths = runs.mean(axis=0).tolist()
-        ends = f"{runs[:, 1].min():.1%} to {runs[:, 1].max():.1%}" if len(runs) > 1 else ""
-        return [name, f"{rows:,.0f}", len(runs), f"{covered:.1%}", ends, f"{min(fifths):.1%}", widths]
+        ends = f"{runs[:, 1].min():.1%} to {runs[:, 1].max():.1%}"
+        worst = f"{min(fifths):.1%} ({runs[:, 3:].min():.1%})"
+        return [name, f"{rows:,.0f}", len(runs), f"{covered:.1%}", ends, worst, widths]
 
-    header = ["Table", "rows", "splits", "covered", "over the splits", "worst fifth", "wide over narrow"]
+    header = ["Table", "rows", "splits", "covered", "over the splits", "worst fifth (in any split)", "wide over narrow"]
     print_table(header, map(measure, REGRESSIONS))
 
 
@@ -122,8 +128,24 @@ def thresholds() -> None:
     print_table(["Table", *columns], map(measure, PRECISIONS))
 
 
+def dependent() -> None:
+    def reached(name: str, seed: int) -> float:
+        old, new = DEPENDENT[name](np.random.default_rng(seed))
+        if name in DEPENDENT_CLASSES:
+            return svmcore.train(old, target="y", threshold="recall>=0.8").evaluate(new).recall
+        low, high = svmcore.train(old, target="y", type="svr").predict_interval(new.drop(columns="y"), 0.9).T
+        return new["y"].between(low, high).mean()
+
+    def measure(name: str) -> list[object]:
+        found = [reached(name, 100 + seed) for seed in range(SPLITS)]
+        asked = "recall of 80%" if name in DEPENDENT_CLASSES else "coverage of 90%"
+        return [name, asked, f"{np.mean(found):.1%}", f"{min(found):.1%} to {max(found):.1%}"]
+
+    print_table(["Data", "asked", "mean", "over the draws"], map(measure, DEPENDENT_REGRESSIONS + DEPENDENT_CLASSES))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for section in (explanations, intervals, thresholds):
+    for section in (explanations, intervals, thresholds, dependent):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             section()

@@ -21,6 +21,8 @@ class Rule(NamedTuple):
             rule = found and cls(cast(Aim, found[1] or found[2] or "probability"), float(found[3]))
         except ValueError:
             rule = None
+        if str(given).lower() in ("recall", "precision"):
+            raise InputError(f"add a target, and in a shell quote it, since > redirects the output: '{given}>=0.8'")
         if not rule:
             raise InputError("use a probability such as 0.3, or recall>=0.8, precision>=0.9 or cost=5")
         if rule.aim == "cost" and not 1e-6 <= rule.value <= 1e6:

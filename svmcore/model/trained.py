@@ -123,8 +123,13 @@ class Model:
             other = "predict_proba says how sure a classifier is" if self.classes else "use decision_function"
             raise InputError(f"interval is for regressors, and this model is of type {self.report.type}: {other}")
         if self.spread is None:
-            cause = "was stored by an earlier release" if self.report.validation else "was not validated"
-            raise InputError(f"this model has no intervals, because it {cause}: train it again, with validation on")
+            if self.report.validation:
+                cause = "was stored by an earlier release: train it again"
+            elif self.spec.validation and self.machine.certificate:
+                cause = "could not be validated, as its report's warnings explain: train it with more rows or time"
+            else:
+                cause = "was not validated: train it again, with validation on"
+            raise InputError(f"this model has no intervals, because it {cause}")
         self.spread.quantile(level)
 
     def intervals_of(self, encoded: Encoded, level: float, scored: Scored | None = None) -> Floats:

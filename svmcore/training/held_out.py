@@ -37,3 +37,10 @@ def effective_rows(weight: Floats) -> float:
     """How many equal rows are as much evidence (Kish 1965). A row's copies add none."""
     shares = weight / weight.sum()
     return float(1 / np.square(shares).sum())
+
+
+def design_effect(right: NDArray[np.bool_], weight: Floats, clusters: Indices) -> float:
+    """How many times the variance of the share that is `right` is raised by rows that are right or wrong together."""
+    influence = weight * (right - np.average(right, weights=weight))
+    alone = float(np.square(influence).sum())
+    return max(1.0, float(np.square(np.bincount(clusters, influence)).sum()) / alone) if alone else 1.0

@@ -16,7 +16,7 @@ from svmcore.prediction import Machine, calibration
 from svmcore.report import Threshold, ThresholdMetrics
 from svmcore.thresholds import Rule
 from svmcore.training.dataset import Dataset
-from svmcore.training.held_out import HeldOut
+from svmcore.training.held_out import HeldOut, design_effect
 
 _SURE = 1.2816  # standard errors, which hold nine times in ten
 _RECALLS = np.array([*np.arange(1, 20) / 20, 0.98, 0.99])
@@ -57,8 +57,10 @@ def check_threshold(dataset: Dataset, validated: bool) -> None:
         return
     if classes != 2:
         raise InputError(f"threshold is for two classes, and there are {classes}: leave it out, or use class_weight")
-    if not validated and (Rule.parse(spec.threshold).probability is None or not spec.probability):
+    searched = Rule.parse(spec.threshold).probability is None
+    if not validated and (searched or not spec.probability):
         cause = "which these rows or max_time did not allow" if spec.validation else "so leave validation on"
+        cause += "" if searched else "; with probability=true it needs none"
         raise InputError(f"threshold={spec.threshold} is chosen on the held-out rows of validation, {cause}")
 
 
@@ -162,15 +164,10 @@ def _lower_bounds(shares: Floats, rows: Floats) -> Floats:
 
 
 def _design_effect(positive: NDArray[np.bool_], weight: Floats, clusters: Indices, recall: bool) -> float:
-    """How many times a share's variance is raised by rows that are right or wrong together. Scores fall down the rows.
-
-    It is measured at cuts with many rows on each side, since near a high target too few are wrong to show it.
-    """
+    """At cuts with many rows on each side, since near a high target too few are wrong to show it. Scores fall."""
 
     def among(rows: NDArray[np.bool_], right: NDArray[np.bool_]) -> float:
-        influence = weight[rows] * (right[rows] - np.average(right[rows], weights=weight[rows]))
-        alone = float(np.square(influence).sum())
-        return float(np.square(np.bincount(clusters[rows], influence)).sum()) / alone if alone else 1.0
+        return design_effect(right[rows], weight[rows], clusters[rows])
 
     found_before = (positive.cumsum() - positive) / positive.sum()
-    return max(1.0, among(positive, found_before < 0.5), 1.0 if recall else among(found_before < 0.9, positive))
+    return max(among(positive, found_before < 0.5), 1.0 if recall else among(found_before < 0.9, positive))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -49,6 +50,26 @@ def test_intervals_follow_the_noise_and_widen_far_from_the_data(model):
 def test_few_rows_still_cover_on_average():
     shares = [covered(train(*noisy(40, seed), kernel="rbf"), *NEW).mean() for seed in range(30)]
     assert 0.88 < np.mean(shares) < 0.94
+
+
+def test_new_groups_are_covered_though_the_rows_of_one_err_together():
+    def patients(count, visits, random):
+        traits, bias = (random.normal(size=size).repeat(visits, axis=0) for size in ((count, 3), count))
+        X = pd.DataFrame(traits, columns=list("abc")).assign(dose=random.normal(size=len(bias)))
+        y = X["a"] + X["dose"] + bias + random.normal(0, 0.3, len(bias))
+        return X.assign(patient=np.arange(count).repeat(visits)), y.to_numpy()
+
+    new = patients(2000, 1, np.random.default_rng(99))
+    models = (train(*patients(50, 12, np.random.default_rng(seed)), group="patient", kernel="rbf") for seed in range(8))
+    assert 0.87 < np.mean([covered(model, *new).mean() for model in models]) < 0.95
+
+
+def test_one_calm_period_does_not_narrow_the_intervals_of_data_in_time():
+    X, _ = noisy(1000, 0)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=1000) * np.where(np.arange(1000) < 800, 1, 0.1)
+    rows = pd.DataFrame(X, columns=list("abc")).assign(day=np.arange(1000))
+    model = train(rows, y, time="day", ignore=["b", "c"], kernel="linear")
+    assert np.diff(model.predict_interval(rows[-50:])).min() > 1.5  # the calm period alone asks for 0.33
 
 
 def test_weights_count_as_copies():
@@ -114,6 +135,7 @@ def test_what_has_no_intervals_says_why():
         (train(X, y > 0), 0.9, "for regressors"),
         (train(X, type="one_class"), 0.9, "for regressors"),
         (train(X, y, validation=False), 0.9, "was not validated"),
+        (train(X[:15], y[:15]), 0.9, "more rows"),
         (stored, 0.9, "has no intervals"),
     ]
     for model, level, words in cases:

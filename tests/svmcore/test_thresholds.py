@@ -164,3 +164,8 @@ def test_a_threshold_that_cannot_be_chosen_is_refused(y, options, words):
 def test_a_malformed_threshold_is_refused(given):
     with pytest.raises(InputError, match="threshold"):
         TrainSpec.parse({"threshold": given})
+
+
+def test_what_a_shell_leaves_of_an_unquoted_target_is_explained():
+    with pytest.raises(InputError, match="in a shell quote it"):
+        TrainSpec.parse({"threshold": "recall"})
