@@ -1,20 +1,22 @@
 """Each page's examples, run in order in a fresh folder, against a real server where the page uses one."""
 
-import io
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import warnings
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 
 import pytest
 
+from svmserve.cli import main
 from tests.docs.pages import PAGES, ROOT, examples, missing_line
-from tests.servers import environment, serve
+from tests.servers import serve
 
 ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):8000")
+PLAIN_COMMAND = re.compile(r"svmserve [^|<>$;&]*")
 # These pages need a GPU, or hours.
 RUNNABLE = [page for page in PAGES if page.name not in ("gpu.md", "benchmarks.md") and examples(page.read_text())]
 
@@ -22,47 +24,59 @@ RUNNABLE = [page for page in PAGES if page.name not in ("gpu.md", "benchmarks.md
 class Reader:
     """Someone at a terminal and a Python prompt, with the virtual environment activated."""
 
-    def __init__(self, folder):
-        self.folder, self.names = folder, {}
+    def __init__(self, folder, capfd):
+        self.folder, self.capfd, self.names = folder, capfd, {}
         programs = folder / "bin"
         programs.mkdir()
         for name, arguments in {"python": "", "svmserve": "-m svmserve"}.items():
             (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
             (programs / name).chmod(0o755)
         (folder / ".curlrc").write_text('silent\nshow-error\nfail-with-body\nnoproxy = "*"\n')
-        self.env = environment()
-        self.env |= {"PATH": f"{programs}:{self.env['PATH']}", "CURL_HOME": str(folder)}
+        self.env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "CURL_HOME": str(folder)}
+
+    def follow(self, example):
+        """Whether it succeeded, and what it printed."""
+        succeeded = getattr(self, example.language)(example.code)
+        return succeeded, "".join(reversed(self.capfd.readouterr()))
 
     def sh(self, code):
-        """Whether it succeeded, and what it printed. Its variables are kept for the next example."""
-        script = f"set -ae -o pipefail; trap 'env -0 > .variables' EXIT\n{code.replace('.venv/bin/', '')}"
-        done = subprocess.run(
-            ["bash", "-c", script], cwd=self.folder, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
+        lines = code.replace(".venv/bin/", "").replace("\\\n", "").splitlines()
+        # A new interpreter for each command would double the time that these tests take.
+        if all(map(PLAIN_COMMAND.fullmatch, filter(None, lines))):
+            return all(self.command(shlex.split(line, comments=True)[1:]) for line in lines if line)
+        script = "\n".join(["set -ae -o pipefail; trap 'env -0 > .variables' EXIT", *lines])
+        status = subprocess.call(["bash", "-c", script], cwd=self.folder, env=self.env)
         self.env = dict(pair.split("=", 1) for pair in (self.folder / ".variables").read_text().split("\0")[:-1])
-        return done.returncode == 0, done.stdout.decode()
+        return status == 0
+
+    def command(self, arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(arguments)
+        return ended.value.code == 0
 
     def python(self, code):
-        with redirect_stdout(io.StringIO()) as output, warnings.catch_warnings(action="always"):
+        with warnings.catch_warnings(action="always"):
             warnings.showwarning = lambda message, category, *_: print(f"{category.__name__}: {message}")
             exec(code, self.names)
-        return True, output.getvalue()
+        return True
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
-def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capfd):
     text = page.read_text()
     for folder in ("examples", "models/iris"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
-    reader = Reader(tmp_path)
+    for name in [name for name in os.environ if name.startswith("SVMSERVE_")]:
+        monkeypatch.delenv(name)
+    reader = Reader(tmp_path, capfd)
     with ExitStack() as stack:
         if any(ADDRESS.search(example.code) for example in examples(text)):
             server = stack.enter_context(serve(tmp_path, env=settings_of(text)))
             text = ADDRESS.sub(f"127.0.0.1:{server.port}", text)
         for example in examples(text):
-            succeeded, output = getattr(reader, example.language)(example.code)
+            succeeded, output = reader.follow(example)
             assert succeeded or example.shows_refusal, f"{example.code}failed with\n{output}"
             assert missing_line(example.shown, output) is None, f"{example.code}printed\n{output}"
         for address in re.findall(r"<(http://127\.0\.0\.1:(?!8000)\S+)>", text):
