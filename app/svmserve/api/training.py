@@ -84,7 +84,8 @@ async def train(
     like: Annotated[str | None, Query(description=_LIKE)] = None,
     wait: Wait = 0,
     idempotency_key: Annotated[
-        str | None, Header(max_length=255, description="Sending the same request again gives the same job.")
+        str | None,
+        Header(alias="Idempotency-Key", max_length=255, description="With the same key, a retry gives the same job."),
     ] = None,
 ) -> Job:
     """Upload data and train a new version.
