@@ -30,7 +30,7 @@ test-console: .venv/.has-test
 
 # Other people's clients. Each has an environment of its own, because their pins conflict with ours.
 CLIENTS ?= .venv-clients
-test-clients: .venv/.has-test $(foreach name,kserve mlserver openapi-python-client,$(CLIENTS)/$(name))
+test-clients: .venv/.has-test .venv/.has-lint $(foreach name,kserve mlserver openapi-python-client,$(CLIENTS)/$(name))
 	CLIENTS=$(CLIENTS) $(BIN)/pytest tests/integration/test_clients.py $(ARGS)
 
 $(CLIENTS)/%:
