@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from svmserve import Client
 from svmserve.cli import main
 from tests.docs.pages import PAGES, ROOT, examples, missing_line
 from tests.servers import serve
@@ -33,6 +34,11 @@ class Reader:
             (programs / name).chmod(0o755)
         (folder / ".curlrc").write_text('silent\nshow-error\nfail-with-body\nnoproxy = "*"\n')
         self.env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "CURL_HOME": str(folder)}
+
+    def leave(self):
+        for value in self.names.values():
+            if isinstance(value, Client):
+                value.close()
 
     def follow(self, example):
         """Whether it succeeded, and what it printed."""
@@ -75,6 +81,7 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypa
         if any(ADDRESS.search(example.code) for example in examples(text)):
             server = stack.enter_context(serve(tmp_path, env=settings_of(text)))
             text = ADDRESS.sub(f"127.0.0.1:{server.port}", text)
+        stack.callback(reader.leave)
         for example in examples(text):
             succeeded, output = reader.follow(example)
             assert succeeded or example.shows_refusal, f"{example.code}failed with\n{output}"
