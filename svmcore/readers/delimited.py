@@ -15,7 +15,7 @@ from svmcore.data.cells import shown
 from svmcore.data.column import decimal_mark
 from svmcore.errors import InputError
 from svmcore.readers.headers import finished_table
-from svmcore.readers.lenient import Unread, check_blanks, set_lines_aside
+from svmcore.readers.lenient import Unread, check_blanks, repeated_header, set_lines_aside
 from svmcore.readers.quoting import NO_SEPARATOR, cells_of, respelt
 from svmcore.readers.request import Request
 from svmcore.readers.sniffing import sniff
@@ -40,8 +40,7 @@ def read_delimited(text: TextStream, request: Request) -> Iterator[Table]:
             unread: dict[int, Unread] = {}
             refuse = unread.__setitem__ if request.lenient else _raise
             for number in _lines_that_are(repeated, block, start, end, line) if repeated else ():
-                reason = f"line {number} repeats the header, as where files were joined: remove it"
-                refuse(number, Unread(reason, (repeated or b"").decode().rstrip("\n")))
+                refuse(number, repeated_header(number, (repeated or b"").decode().rstrip("\n")))
             count, quoted = block.count(b"\n", start, end), block.find(b'"', start, end) >= 0
             if count > request.limits.rows and not quoted and block.find(b"\n\n", start, end) < 0:
                 request.limits.check_shape(count, header.width)

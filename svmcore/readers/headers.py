@@ -34,7 +34,8 @@ def find_header(
     filled = [i for i, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError("the file has no rows: check that the export finished")
-    start = _table_start(rows, filled, width, request, row_names)
+    # Where short files were joined the header stands twice, and the rows between are no title.
+    start = rows.index(rows[_table_start(rows, filled, width, request, row_names)])
     first, below, titles = rows[start], _below(rows, start, width), filled.index(start)
     if row_names := row_names and request.dialect.header is not False and _has_row_names(rows, start, width):
         first = ["", *first]

@@ -25,6 +25,10 @@ class Unread:
     text: str
 
 
+def repeated_header(line: int, text: str) -> Unread:
+    return Unread(f"line {line} repeats the header, as where files were joined: remove it", text)
+
+
 def check_blanks(count: int, width: int) -> None:
     if count * width > _MOST_BLANK_CELLS:
         raise LimitError(

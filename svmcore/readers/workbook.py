@@ -13,6 +13,7 @@ from svmcore.data.cells import folded, level_text, listed, shown
 from svmcore.data.column import decimal_mark
 from svmcore.errors import InputError, LimitError
 from svmcore.readers.headers import HEAD_ROWS, find_header, finished_table
+from svmcore.readers.lenient import repeated_header, set_lines_aside
 from svmcore.readers.request import Request
 
 # Cells that have content, unlike those that only carry a style.
@@ -42,8 +43,12 @@ def read_workbook(file: IO[bytes], request: Request) -> Iterator[Table]:
     kept = [i for i in range(header.first_row, len(rows)) if sheet.width == 1 or rows[i].count(None) < sheet.width]
     if not kept:
         raise InputError("the sheet has a header but no rows: add some, or set header=false if that line is data")
-    if header.names and sheet.width > 1 and (again := [i for i in kept if rows[i] == rows[header.first_row - 1]]):
-        raise InputError(f"line {lines[again[0]]} repeats the header, as where files were joined: remove it")
+    unread = {}
+    for i in [i for i in kept if rows[i] == rows[header.first_row - 1]] if header.names and sheet.width > 1 else ():
+        unread[lines[i]] = repeated_header(lines[i], ",".join(map(level_text, rows[i])))
+        if not request.lenient:
+            raise InputError(unread[lines[i]].reason)
+        rows[i] = [None] * sheet.width
     columns = [Column.of(cells) for cells in zip(*(rows[i] for i in kept), strict=True)]
     dialect = request.dialect.found(
         format="excel",
@@ -52,7 +57,8 @@ def read_workbook(file: IO[bytes], request: Request) -> Iterator[Table]:
         skipped_lines=lines[kept[0]] - 1,
         decimal=request.dialect.decimal or decimal_mark(columns, None),
     )
-    table = finished_table(columns, header, dialect, [lines[i] for i in kept])
+    table = finished_table(columns, header, dialect, [lines[i] for i in kept], lenient=request.lenient)
+    set_lines_aside(table, unread)
     if count > 1 and request.dialect.sheet is None:
         table.notes += (f"of the workbook's {count} sheets, only {shown(sheet.name)} was read",)
     yield table

@@ -4,6 +4,7 @@ import json
 from functools import cache
 
 import numpy as np
+import openpyxl
 import pytest
 from scipy import sparse
 
@@ -94,6 +95,24 @@ def test_a_bad_cell_does_not_change_how_its_column_is_read():
 
 def test_a_row_of_totals_is_set_aside():
     assert "holds the totals" in scored(model("size", "colour"), b"colour,size\nred,1\nred,2\nblue,3\nTotal,6\n")[3]
+
+
+def test_a_workbook_sets_aside_what_a_csv_file_does(tmp_path):
+    own, book, header = model("size", "colour"), openpyxl.Workbook(), ["colour", "size"]
+    for row in (header, ["red", 1], [], header, ["red", "#DIV/0!"], ["blue", 2], ["red", 3], ["Total", 6]):
+        book.active.append(row)
+    book.save(tmp_path / "rows.xlsx")
+    first, again, error, second, _, totals = scored(own, tmp_path / "rows.xlsx")
+    assert [first, second] == own.decision_function(b"colour,size\nred,1\nblue,2\n").tolist()
+    assert again.startswith("line 4 repeats") and error.startswith('line 5, column "size"')
+    assert totals.startswith("line 8 holds the totals")
+
+
+def test_the_rows_above_a_blank_line_and_a_second_header_are_not_lost():
+    own, joined = model("size", "colour"), b"colour,size\nred,1\nred,2\n\ncolour,size\nblue,3\n"
+    assert [type(answer) for answer in scored(own, joined)] == [float, float, str, float]
+    with pytest.raises(InputError, match="line 5 repeats the header"):
+        own.predict(joined)
 
 
 def test_a_fault_of_the_whole_file_is_still_an_error():
