@@ -63,16 +63,23 @@ def predict(folder: Path) -> Iterator[Row]:
     pd.DataFrame(X, columns=list("abcd")).assign(y=np.where(y > 0, "yes", "no")).to_csv(folder / "fit.csv", index=False)
     rows = pd.DataFrame(resampled(X, 1_000_000).round(5), columns=list("abcd"))
     rows.to_csv(folder / "rows.csv", index_label="id")
-    for kernel, scores in (("rbf", []), ("linear", ["scores"])):
+    for kernel in ("rbf", "linear"):
         run(folder, "-m", "svmserve", "train", "fit.csv", "-m", kernel, "--target", "y", "--kernel", kernel)
-        flags = ["-m", kernel, "--keep", "id", "-o", "ours.csv", *(f"--{flag}" for flag in scores)]
+    for kernel, scores, suffix in (
+        ("rbf", [], "csv"),
+        ("linear", ["scores"], "csv"),
+        ("linear", ["scores"], "parquet"),
+    ):
+        flags = ["-m", kernel, "--keep", "id", "-o", f"ours.{suffix}", *(f"--{flag}" for flag in scores)]
         ours, peers = seconds(partial(run, folder, "-m", "svmserve", "predict", "rows.csv", *flags)), {}
         for library in LIBRARIES[: 1 if kernel == "linear" else None]:
             run(folder, SCRIPT, library, "train", "fit.csv", "peer.joblib", "y", kernel, 0)
-            command = [SCRIPT, library, "predict", "rows.csv", "peer.joblib", "peer.csv", *scores]
+            command = [SCRIPT, library, "predict", "rows.csv", "peer.joblib", f"peer.{suffix}", *scores]
             peers[library] = seconds(partial(run, folder, *command))
-        own, theirs = (pd.read_csv(folder / name, engine="pyarrow")["prediction"] for name in ("ours.csv", "peer.csv"))
+        read = getattr(pd, f"read_{suffix}")
+        own, theirs = (read(folder / f"{name}.{suffix}", engine="pyarrow")["prediction"] for name in ("ours", "peer"))
         job = f"`svmserve predict{' --scores' * len(scores)}`, 1,000,000 x 4 CSV, {kernel}"
+        job += ", to Parquet" * (suffix == "parquet")
         yield row(job, ours, peers, (own == theirs).mean())
 
 

@@ -40,7 +40,7 @@ def predict(_: str, file: str, model: str, output: str, scores: str = "") -> Non
     answers = pd.DataFrame({"id": X["id"], "prediction": pipeline.predict(X)})
     if scores:
         answers["score"] = pipeline.decision_function(X)
-    answers.to_csv(output, index=False)
+    (answers.to_parquet if output.endswith(".parquet") else answers.to_csv)(output, index=False)
 
 
 if __name__ == "__main__":
