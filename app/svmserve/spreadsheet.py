@@ -1,5 +1,6 @@
 """Columns as CSV in which text stays text: a spreadsheet runs no cell as a formula. Whole columns at a time."""
 
+import json
 from itertools import pairwise
 from typing import Any
 
@@ -60,6 +61,12 @@ def csv_rows(columns: list[Any], separator: str = ",") -> bytes:
     return b"".join(blocks)
 
 
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, (list, dict)):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return "" if cell is None or cell != cell else summary.label(cell)
+
+
 def _reasons(found: Explanation) -> dict[str, Any]:
     matrix, count = found.contributions, found.contributions.shape[0]
     columns: dict[str, Any] = {"runner_up": [pair and pair[1] for pair in found.compared]} if found.compared else {}
@@ -97,12 +104,8 @@ def _cells(column: Any) -> Any:
         return _text(pa.concat_arrays(getattr(column, "chunks", [column])).cast(pa.string()).fill_null(""))
     if isinstance(column, np.ndarray) and column.dtype != object:
         return pa.array(column, mask=np.isnan(column)).cast(pa.string()).fill_null("")
-    texts = column if set(map(type, column)) == {str} else [_written(cell) for cell in column]
+    texts = column if set(map(type, column)) == {str} else [cell_text(cell) for cell in column]
     return _text(pa.array(texts, pa.string()))
-
-
-def _written(cell: Any) -> str:
-    return "" if cell is None or cell != cell else summary.label(cell)
 
 
 def _text(cells: Any) -> Any:

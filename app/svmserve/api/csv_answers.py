@@ -24,6 +24,7 @@ class CsvRequest(RowsRequest):
             text = (b"" if number else csv_header(list(columns))) + csv_rows(list(columns.values()))
             headers = (
                 (b"content-disposition", f'attachment; filename="{loaded.name}-{loaded.version}.csv"'.encode()),
+                (b"x-model-version", b"%d" % loaded.version),
                 (b"x-warnings", _as_header(answers.warnings)),
             )
             yield Answer(text, len(columns["prediction"]), CSV + b"; charset=utf-8", headers)

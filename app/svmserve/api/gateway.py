@@ -34,7 +34,15 @@ FLUSH_SECONDS = 0.02
 
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,100}")
 _METHODS = ("DELETE", "GET", "HEAD", "POST", "PUT")
-_EXPOSED = ("Location", "Retry-After", "X-Request-ID", "Content-Disposition", "Inference-Header-Content-Length")
+_EXPOSED = (
+    "Location",
+    "Retry-After",
+    "X-Request-ID",
+    "X-Model-Version",
+    "X-Warnings",
+    "Content-Disposition",
+    "Inference-Header-Content-Length",
+)
 
 
 class Gateway(DocumentedApi):

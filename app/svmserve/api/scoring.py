@@ -110,7 +110,7 @@ def _documented(parameters: type[Parameters]) -> dict[str, Any]:
     lines = {"schema": {"type": "string", "description": "For a file of any size: one JSON answer a line, by batch."}}
     answers = {LINES.decode(): lines}
     if parameters is not DecisionFunction:
-        sheet = "As `svmserve predict` writes it. The header X-Warnings holds any warnings, as a JSON list."
+        sheet = "As `svmserve predict` writes it. X-Model-Version has the version, and X-Warnings a JSON list."
         answers[CSV.decode()] = {"schema": {"type": "string", "description": sheet}}
     asked = [*in_query(parameters), ROUTING_KEY]
     return takes(content) | {"parameters": asked, "responses": {"200": {"content": answers}}}

@@ -18,12 +18,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from svmserve import summary
 from svmserve.cli.files import write
 from svmserve.cli.terminal import warn
 from svmserve.errors import Invalid
 from svmserve.results import Reject
-from svmserve.spreadsheet import csv_header, csv_rows
+from svmserve.spreadsheet import cell_text, csv_header, csv_rows
 
 Columns = dict[str, Any]
 """Each is an Arrow array of text, a NumPy array or a list."""
@@ -62,6 +61,7 @@ class Destination:
             raise Invalid(f"--format {format:.80} is not written: use one of {choices}")
         if format is None and _NOT_WRITTEN.fullmatch(suffix):
             raise Invalid(f"{path}: {suffix} files are not written: end the name in one of {choices}, and perhaps .gz")
+        path.parent.stat()  # a missing folder is reported now, and not after all the scoring
         if format is None and suffix and suffix not in _BY_SUFFIX:
             warn([f"{path} is written as CSV, since {suffix} is no format that svmserve knows"])
         return cls(path, format or _BY_SUFFIX.get(suffix, "csv"), gzipped)
@@ -189,7 +189,7 @@ def _as_arrow(cells: Any) -> Any:
 
 
 def _as_text(cells: Any) -> Any:
-    return pa.array([None if cell is None else summary.label(cell) for cell in cells], pa.string())
+    return pa.array([None if cell is None else cell_text(cell) for cell in cells], pa.string())
 
 
 def _common_type(types: set[Any]) -> Any:

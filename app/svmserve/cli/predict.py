@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import combinations
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -88,11 +88,12 @@ def predict(
         # The rejects go first: answers with gaps must never be there without the reasons.
         if aside:
             aside.finish()
+            if aside.count == scored.rows:
+                raise Invalid(f"no row could be scored: {rejects} has the reasons")
         scored.finish()
-    if aside and aside.count == scored.rows:
-        raise Invalid(f"no row could be scored: {rejects} has the reasons")
     if aside and aside.count:
         say(f"{aside.count:,} of {scored.rows:,} rows were set aside in {rejects}")
+    say(f"scored with {answers.model} version {answers.version}")
 
 
 def _check_apart(files: dict[str, Path]) -> None:
@@ -105,13 +106,16 @@ def _check_apart(files: dict[str, Path]) -> None:
 
 @contextmanager
 def _readable(file: Path | None) -> Iterator[Path]:
-    """Standard input is copied to the disk, since Parquet and workbooks are read from their ends."""
+    """Standard input is copied to the disk, since Parquet and workbooks are read from their ends.
+
+    The copy has no name, so that no rows are left behind by a command that is killed.
+    """
     if file is not None and file != _STANDARD_INPUT:
         yield file
         return
     if sys.stdin is None or (file is None and sys.stdin.isatty()):
         raise BadParameter("give a file to score, or pipe its rows in")
-    with NamedTemporaryFile(prefix="svmserve-") as copy:
+    with TemporaryFile() as copy:
         shutil.copyfileobj(sys.stdin.buffer, copy)
-        copy.flush()
-        yield Path(copy.name)
+        copy.seek(0)
+        yield Path(f"/dev/fd/{copy.fileno()}")

@@ -9,6 +9,8 @@ import numpy as np
 
 from svmcore.data import Table
 from svmcore.data.cells import Ints
+from svmserve.errors import Invalid
+from svmserve.monitoring.ids import Ids, as_ids
 from svmserve.results import Reject
 
 
@@ -43,6 +45,18 @@ def as_json(batch: Table, rejects: list[Reject]) -> dict[str, Any]:
         )
     named = batch.named and batch.ordered and listed
     return {"rejects": listed} | ({"input_columns": list(batch.names)} if named else {})
+
+
+def usable_ids(batch: Table, cells: list[Any]) -> Ids:
+    """The rows' ids. A row whose cell cannot be one is set aside."""
+    ids: Ids = []
+    for row, cell in zip(batch.rows.tolist(), cells, strict=True):
+        try:
+            ids += as_ids([cell], 1, batch.start + row)
+        except Invalid as error:
+            batch.reject(row, f"{batch.place(row)}: {error}")
+            ids.append(None)
+    return ids
 
 
 def _cells(batch: Table, rows: Ints) -> list[dict[str, Any]]:

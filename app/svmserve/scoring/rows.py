@@ -141,7 +141,9 @@ class RowsRequest:
 
     def _source(self, body: Body) -> tuple[Any, Ids | None]:
         """The file, or else the JSON rows and any ids that came beside them."""
-        source, ids = (body, None) if self.media_type in _FILE_NAMES else bodies.instances(whole(body), None)
+        if self.media_type in _FILE_NAMES:
+            return body, None
+        source, ids = bodies.instances(whole(body), None, self.parameters.rejects)
         if ids is not None and self.parameters.ids:
             raise Invalid("the body has ids, and the query names a column of them: keep one")
         return source, ids
@@ -174,7 +176,13 @@ class RowsRequest:
 
     def _ids(self, batch: Table, sent: Ids | None) -> Ids | None:
         if self.parameters.ids:
-            return as_ids(batch.cells(self.parameters.ids), len(batch), batch.start + int(batch.rows[0]))
+            cells = batch.cells(self.parameters.ids)
+            try:
+                return as_ids(cells, len(batch), batch.start + int(batch.rows[0]))
+            except Invalid:
+                if not self.parameters.rejects:
+                    raise
+                return rejects.usable_ids(batch, cells)
         return None if sent is None else [sent[batch.start + row] for row in batch.rows.tolist()]
 
     def _score(

@@ -28,6 +28,7 @@ def test_the_answer_is_the_file_that_the_command_writes(server, http, tmp_path, 
     assert [row[:2] for row in rows] == [["id", "prediction"], ["'@a", "'=low"], ["b,c", "high"], ["007", ""]]
     assert "line 4" in " ".join(json.loads(answer.headers["x-warnings"]))
     assert answer.headers["content-disposition"] == 'attachment; filename="sheet-1.csv"'
+    assert answer.headers["x-model-version"] == "1"
     monkeypatch.setenv("SVMSERVE_MODELS", str(server.folder / "models"))
     flags = ["--model", "sheet", "--keep", "id", "--scores", "--probabilities", "--output", str(tmp_path / "out.csv")]
     with pytest.raises(SystemExit, match="0"):

@@ -81,6 +81,14 @@ def test_bad_rows_are_set_aside_with_their_cells_and_the_rest_keep_their_places(
     assert json.loads(Path("r.jsonl").read_text()).items() >= {"rejected_row": 0, "row": 7, "weight": "ten"}.items()
 
 
+def test_a_run_that_fails_leaves_the_earlier_output(predict):
+    Path("o.csv").write_text("earlier")
+    assert "absent: no such" in predict(GOOD, "-o", "o.csv", "--rejects", "absent/r.csv", status=1).err
+    predict('{"weight": [1, null]}', "-o", "o.csv", "--rejects", "r.csv", status=1)
+    assert csv.read_csv("r.csv")["weight"].to_pylist() == ["[1, null]"]
+    assert Path("o.csv").read_text() == "earlier"
+
+
 def test_no_file_is_written_over_another(svmserve):
     Path("in.csv").write_text(GOOD)
     for files in (["--rejects", "in.csv"], ["--rejects", "o.csv", "-o", "./o.csv"]):
@@ -95,7 +103,9 @@ def test_the_version_column_names_the_canary(predict, anywhere):
     anywhere("upload", "m.safetensors", "-m", "m")
     anywhere("canary", "-m", "m", "-v", "2", "--share", "0.5")
     # b2sum -l 64 of m/2/KEY starts with a digit below 8 for the first of these keys, and not for the second.
-    assert [predict(GOOD, "--with-version", "--routing-key", key).rows[0]["version"] for key in "ac"] == ["2", "1"]
+    for key, version in (("a", "2"), ("c", "1")):
+        result = predict(GOOD, "--with-version", "--routing-key", key)
+        assert (result.rows[0]["version"], result.err) == (version, f"scored with m version {version}\n")
 
 
 def test_a_parquet_column_takes_the_type_that_holds_every_batch(tmp_path):
@@ -116,6 +126,10 @@ def test_rejects_from_python_and_over_http(cli_server):
         assert answers.predictions.tolist() == [None if n % 70 == 0 else "plum" for n in range(150)]
         (one,) = client.score("plums", [[1.5], [1, 2, 3]], output="decision_function", rejects=True).rejects
         assert one == Reject(1, "row 1 has 3 values, but the model takes 1", text="[1, 2, 3]")
+        (one,) = client.score("plums", [[1.5], [float("inf")]], rejects=True).rejects
+        assert (one.row, one.text) == (1, "[Infinity]") and "instances[1][0] is infinite" in one.reason
+        answers = client.score("plums", f"id,weight\n{'x' * 300},1.5\nb,1.5\n".encode(), rejects=True, ids="id")
+        assert answers.predictions.tolist() == [None, "plum"] and answers.rejects[0].reason.startswith("line 2: id")
     sent = {"params": {"model": "plums", "rejects": True}, "content": "id,weight\na,ten\nb,1.5\n"}
     answer = cli_server.http.post("/predict", headers={"Content-Type": "text/csv"}, **sent).json()
     assert (answer["predictions"], answer["input_columns"]) == ([None, "plum"], ["id", "weight"])
