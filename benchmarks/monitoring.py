@@ -9,6 +9,7 @@ the predictions. A shift adds half a training deviation to one numeric column, a
 
 import json
 import os
+import signal
 import statistics
 import sys
 import tempfile
@@ -31,7 +32,8 @@ TABLES = MAIN | HELD_OUT | {name: OTHER[name] for name in ("usps", "sms", "news2
 TABLES["flights"] = Table(lambda: pd.read_parquet(DATA / "flights.parquet"), "late")
 TRAINING_ROWS, TRAFFIC_ROWS = (60, 300, 1000, 5000), (10, 100, 1000, 1_000_000)
 DRAWS, MOST_SHIFTS = 10, 10
-SERVED, ROUNDS, CONNECTIONS = ("Telco", "magic04", "concrete"), 5, 16
+SERVED = ("Telco", "auto"), ("concrete", "auto"), ("magic04", "linear")
+ROUNDS, CONNECTIONS = 5, 16
 
 
 def drifts(model: svmcore.Model, rows: Any) -> list[str]:
@@ -88,7 +90,7 @@ def speed() -> None:
             server.command = wrk.pinned(server_core) + server.command
             stack.callback(server.start().stop)
         cases = {}
-        for name, kernel in [*((name, "auto") for name in SERVED), ("magic04", "linear")]:
+        for name, kernel in SERVED:
             X, y, new, _ = MAIN[name].split(0)
             model = svmcore.train(X, y, type=MAIN[name].type, kernel=kernel, validation=False)
             for server in servers:
@@ -96,16 +98,22 @@ def speed() -> None:
             new = new.dropna().sample(1000, replace=True, random_state=0)
             cases[f"{name}-{kernel}"] = new.to_numpy().tolist() if model.encoder.numeric else new.to_dict("records")
 
+        def turn(server: Server, request: wrk.Request, connections: int) -> float:
+            """The others are suspended, so that what each leaves to its background threads is done in its own turn."""
+            others = [one.process for one in servers if one is not server]
+            with ExitStack() as resuming:
+                for process in others:
+                    process.send_signal(signal.SIGSTOP)
+                    resuming.callback(process.send_signal, signal.SIGCONT)
+                return wrk.run(server.url, request, 1, connections, client_core).per_second
+
         def rows() -> Iterator[list[object]]:
             for name, instances in cases.items():
                 for count in (1, 1000):
                     body = json.dumps({"instances": instances[:count]}).encode()
                     request = wrk.Request(f"/predict?model={name}", body)
-                    turns = [
-                        [wrk.run(one.url, request, 1, CONNECTIONS if count == 1 else 2, client_core) for one in servers]
-                        for _ in range(ROUNDS)
-                    ]
-                    rates = np.array([[load.per_second for load in turn] for turn in turns])
+                    connections = CONNECTIONS if count == 1 else 2
+                    rates = np.array([[turn(one, request, connections) for one in servers] for _ in range(ROUNDS)])
                     losses = (f"{1 - statistics.median(rates[:, j] / rates[:, 0]):.1%}" for j in (1, 2))
                     yield [name, count, statistics.median(rates[:, 0]), *losses]
 

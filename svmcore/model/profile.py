@@ -28,7 +28,7 @@ class Profile:
     first cut is -LARGEST, above which is all that is not missing, and its last LARGEST, above which is the unseen.
     Counts of this form add up, and say nothing of a value but the two cuts that it lies between.
 
-    `design_effects[i]` is how many times more `counts[i]` varies than a count of independent rows would.
+    `design_effects[i]` is how many times more `counts[i]` errs, in mean square, than a count of independent rows.
     """
 
     marginals: Marginals

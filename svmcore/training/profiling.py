@@ -9,13 +9,18 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import compiled
 from svmcore.model.marginals import Marginals
+from svmcore.model.metrics import Predictions
 from svmcore.model.profile import LARGEST, Profile
+from svmcore.prediction import Machine
 from svmcore.preprocessing import Category, Date, Encoder, Numeric, Text
 from svmcore.preprocessing.findings import Flags, State
 from svmcore.preprocessing.inputs import Inputs
+from svmcore.report import Threshold
 from svmcore.spec import REGRESSORS
+from svmcore.splitting import FOLDS
 from svmcore.training.dataset import Dataset
 from svmcore.training.held_out import HeldOut, effective_rows
+from svmcore.training.thresholds import decided
 
 # 10,000 rows give a share to within a point, and a drift is a change of several.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 1000, 10_000, 1 << 20
@@ -26,7 +31,9 @@ _MARGIN = 0.25
 _ROUNDING = 1e-4
 
 
-def profile_of(dataset: Dataset, encoder: Encoder, held_out: HeldOut | None) -> Profile:
+def profile_of(
+    dataset: Dataset, encoder: Encoder, machine: Machine, threshold: Threshold | None, held_out: HeldOut | None
+) -> Profile:
     """With nothing held out it counts no predictions, since those for the rows that were fitted are unlike new ones."""
     marginals = Marginals.of(encoder)
     width = len(marginals) if encoder.sparse else encoder.n_features
@@ -48,7 +55,27 @@ def profile_of(dataset: Dataset, encoder: Encoder, held_out: HeldOut | None) -> 
         _measure_design_effects(profile, 0, values, groups[rows])
         if predicted is not None:
             _measure_design_effects(profile, len(marginals), predicted[None], groups[scored])
+    if predicted is not None:
+        some = np.sort(np.random.default_rng(0).permutation(len(scored))[:_FEWEST_ROWS])
+        own = Predictions.of(machine, encoder.transform(dataset.table.take(scored[some])), dataset.min_prediction)
+        fitted = decided(HeldOut(dataset, scored[some], own), threshold).predictions.predicted
+        _allow_for_other_models(profile, predicted[some], fitted)
     return profile
+
+
+def _allow_for_other_models(profile: Profile, held_out: NDArray[Any], fitted: NDArray[Any]) -> None:
+    """Add the squared bias of the predictions' shares to their variance, since the folds' models gave those.
+
+    How much the shares depend on the rows that were seen shows in the two kinds of answer for the same rows. A fold's
+    model lacks one fold of the rows, so that part of the difference is taken as its bias.
+    """
+    start, (before, after) = 1 + profile.offsets[-2], (profile.zeros(), profile.zeros())
+    profile.count_predictions(held_out, before)
+    profile.count_predictions(fitted, after)
+    bias = (after - before)[start:] / len(fitted) / FOLDS
+    share = profile.counts[start:] / (rows := max(1, profile.counts[start]))
+    variance = share * (1 - share) / rows + 1 / rows**2
+    profile.design_effects[start:] += np.square(bias).sum() / variance.sum()
 
 
 def _measure_design_effects(profile: Profile, first: int, values: NDArray[Any], groups: Indices) -> None:

@@ -119,7 +119,7 @@ def train(
     )
     reference = Reference.of(encoder, trainer.X, dataset.weight)
     spread = fit_spread(periods, encoder, machine) if periods and dataset.type in REGRESSORS else None
-    profile = profile_of(dataset, encoder, periods[0] if periods else None)
+    profile = profile_of(dataset, encoder, machine, threshold, periods[0] if periods else None)
     control.part("done", 1, 1).report(1)
     if not report.converged:
         warnings.warn("; ".join(machine.warnings), FitWarning, stacklevel=2)

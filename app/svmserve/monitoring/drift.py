@@ -7,7 +7,7 @@ level, the missing and the unseen. With shares a and b of n and m rows, and p th
 - Were both drawn from one population, a likelihood ratio L = n KL(a, p) + m KL(b, p) or more has a chance of at most
   about 2 exp(-L) (Chernoff 1952). This treats the training rows as the sample that they are, and holds for few rows.
 - Where the training rows came in groups, the traffic is taken to do so too, and L is divided by the share's design
-  effect (Rao and Scott 1981).
+  effect (Rao and Scott 1981). That of the predictions also allows for their being the folds' and not the model's own.
 - That chance is multiplied by the number of tests in the report (Bonferroni).
 
 A drift must be both certain and large, since enough traffic makes any difference certain.

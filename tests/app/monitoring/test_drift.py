@@ -112,6 +112,15 @@ def test_rows_of_one_customer_count_once_for_what_they_share_and_each_for_what_t
     assert drifted(report(model, new.assign(paid=new.paid + 0.5, e=new.e + 1.5))) == ["e", "paid"]
 
 
+def test_an_unstable_model_is_not_held_to_the_predictions_of_its_folds():
+    X = np.random.default_rng(0).normal(size=(3300, 40))
+    labels = np.random.default_rng(2).integers(12, size=300)
+    unstable = svmcore.train(X[:300], labels, type="svc", kernel="rbf", gamma=0.12)
+    predictions = report(unstable, X[300:], times=100).predictions
+    assert (predictions.statistic > 0.2, predictions.p_value) == (True, 1)
+    assert normal_model(2000, 3).profile.design_effects.max() == pytest.approx(1, abs=0.1)
+
+
 @pytest.mark.parametrize(("n", "m"), [(3, 3), (10, 400), (40, 40), (300, 300), (2000, 1), (2000, 20)])
 def test_the_stated_chance_is_no_less_than_the_true_one_summed_over_all_samples(n, m):
     a, b = (grid.ravel() for grid in np.meshgrid(np.arange(n + 1), np.arange(m + 1)))
