@@ -88,7 +88,8 @@ class _Planner:
         before, features = self._count(), self.features
         copies = find_copies(features, weighted) if features else None
         if copies is not None and self._join(copies) and self._count() < before:
-            self.reasons.append(f"equal rows share a fold ({self.rows - copies.max() - 1:,} of the rows are copies)")
+            count = self.rows - copies.max() - 1
+            self.reasons.append(f"equal rows share a fold: {count:,} {'is a copy' if count == 1 else 'are copies'}")
 
     def join_near_copies(self) -> None:
         before = self._count()
