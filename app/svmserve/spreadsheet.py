@@ -104,8 +104,8 @@ def _cells(column: Any) -> Any:
         return _text(pa.concat_arrays(getattr(column, "chunks", [column])).cast(pa.string()).fill_null(""))
     if isinstance(column, np.ndarray) and column.dtype != object:
         return pa.array(column, mask=np.isnan(column)).cast(pa.string()).fill_null("")
-    texts = column if set(map(type, column)) == {str} else [cell_text(cell) for cell in column]
-    return _text(pa.array(texts, pa.string()))
+    texts = column if set(map(type, column)) <= {str, type(None)} else [cell_text(cell) for cell in column]
+    return _text(pa.array(texts, pa.string()).fill_null(""))
 
 
 def _text(cells: Any) -> Any:

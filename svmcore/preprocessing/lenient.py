@@ -22,7 +22,7 @@ from svmcore.schema import Field
 
 @dataclass(frozen=True)
 class _Read:
-    """A value for each row that was read, or for each different cell; and what is wrong with the cells that are bad."""
+    """A value for each row that was read, or for each different cell; and what is wrong in each row that is bad."""
 
     values: Any
     faults: dict[int, str]
@@ -49,36 +49,48 @@ class LenientInputs(Inputs):
 
     def _noted(self, column: int, found: _Read) -> Any:
         if found.faults:
-            cells = self._column(column)
-            is_bad = np.zeros(len(cells.distinct[0]), bool)
-            is_bad[list(found.faults)] = True
-            codes = self.table.pick(cells.distinct[1])
-            rows = np.flatnonzero(is_bad[codes])
-            self._reject(column, rows, (found.faults[code] for code in codes[rows].tolist()))
+            rows = np.flatnonzero(np.isin(self.table.rows, list(found.faults)))
+            self._reject(column, rows, (found.faults[row] for row in self.table.rows[rows].tolist()))
         return found.values
 
 
 def _each(cells: Column, read: Callable[[Any], Any], blank: Any) -> _Read:
-    values, faults = [], {}
-    for code, cell in enumerate(cells.distinct[0]):
+    (distinct, codes), values, faults = cells.distinct, [], {}
+    for code, cell in enumerate(distinct):
         try:
             values.append(read(cell))
         except BadCell as fault:
             values.append(blank)
             faults[code] = str(fault)
-    return _Read(values, faults)
+    rows = np.flatnonzero(np.isin(codes, list(faults)))
+    return _Read(values, {row: faults[code] for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True)})
 
 
 def _numbers(cells: Column, own: Field, settle: bool) -> _Read:
     try:
         return _Read(own.numbers(cells, settle), {})
     except BadRow:
-        found = _each(cells, own.number, math.nan)
+        found = _each_number(cells, own)
     # The other decimal mark wins where it would have, had the cells that neither can read not been there.
     if settle and (other := own.with_other_mark(cells)) is not None:
-        second = _each(cells, other.number, math.nan)
+        second = _each_number(cells, other)
         found = second if second.faults.keys() < found.faults.keys() else found
-    return _Read(np.array(found.values, np.float64)[cells.distinct[1]], found.faults)
+    return found
+
+
+def _each_number(cells: Column, own: Field) -> _Read:
+    """Arrow reads the plain numerals, so that one bad cell does not send a million good ones through Python."""
+    import pyarrow.compute as pc
+
+    values, rest = np.empty(len(cells)), np.arange(len(cells))
+    if cells.is_text and not cells.is_mixed and own.kind == "numeric":
+        numeral = rf"^-?[0-9]+([{own.decimal}][0-9]+)?$"
+        plain = np.asarray(pc.match_substring_regex(cells.cells, numeral).fill_null(False))
+        if (bulk := own.in_bulk(Column(cells.cells.filter(plain)))) is not None:
+            values[plain], rest, cells = bulk, rest[~plain], Column(cells.cells.filter(~plain))
+    found = _each(cells, own.number, math.nan)
+    values[rest] = np.array(found.values, np.float64)[cells.distinct[1]]
+    return _Read(values, {int(rest[row]): fault for row, fault in found.faults.items()})
 
 
 def _vectors(cells: Column, own: Field) -> _Read:

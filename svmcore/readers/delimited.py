@@ -138,7 +138,8 @@ def _irregular(
         table = parsed()
     except pa.ArrowInvalid:
         texts, blank, count = rows.split(b"\n"), mark.encode() * (width - 1), 0
-        for i in kept:
+        byte = mark.encode()
+        for i in [i for i in kept if records[i].count(byte) != width - 1 or b'"' in records[i]]:
             if (found := len(cells_of(records[i], mark))) != width:
                 number = int(numbers[i])
                 own = texts[number - line : number - line + heights[i]]

@@ -23,6 +23,8 @@ def respelt(text: bytes, separator: str, width: int = 0, whole: bool = True) -> 
     """
     if separator == " ":
         return respelt(_ALIGNED.sub(lambda m: m[1] or (b"" if m[2] else b"\t"), text), "\t")[0], len(text)
+    if b'"' not in text:
+        return text, len(text)
     mark, parts, at, record = separator.encode(), [], 0, (0, 0)
     opening, quoted, stray = _patterns(separator)
     patterns = cache(lambda: _column_patterns(text, mark, width))

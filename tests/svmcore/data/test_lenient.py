@@ -93,6 +93,16 @@ def test_a_bad_cell_does_not_change_how_its_column_is_read():
     assert scored(own, [*rows, {"size": "ten"}])[:2] == own.decision_function([{"size": 1.5}, {"size": 1.25}]).tolist()
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_numerals_beside_a_bad_cell_are_read_as_without_it(mark):
+    own, cells = model("size", "colour"), ["3", "-0.25", "1.250", "007", "1e-1", " 2.5", "NA", "-200", "9" * 30]
+    text = "size;colour\n" + "".join(f"{cell.replace('.', mark)};red\n" for cell in cells)
+    *good, word, huge = scored(own, f"{text}ten;red\n{'9' * 400};red\n".encode())
+    assert good == scored(own, f"{text}ten;red\n".encode())[:-1] == scored(own, text.encode())
+    assert set(map(type, good)) == {float}
+    assert word.startswith("line 11") and huge.startswith("line 12")
+
+
 def test_a_row_of_totals_is_set_aside():
     assert "holds the totals" in scored(model("size", "colour"), b"colour,size\nred,1\nred,2\nblue,3\nTotal,6\n")[3]
 
