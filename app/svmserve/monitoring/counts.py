@@ -37,16 +37,22 @@ class Counts:
     comparisons: dict[tuple[int, int], Comparison] = field(default_factory=dict)
 
     def add(self, other: "Counts") -> None:
-        if len(self.above) and len(other.above) not in (0, len(self.above)):
-            raise Damaged("they were counted against another model's profile")
+        if len(other.above):
+            self.add_above(other.above)
         self.rows += other.rows
         self.unlogged += other.unlogged
-        if len(other.above):
-            self.above = self.above + other.above if len(self.above) else other.above.copy()
         for pair, theirs in other.comparisons.items():
             # Popped, so that the pair compared last stands last.
             ours = self.comparisons.pop(pair, Comparison())
             self.comparisons[pair] = Comparison(*map(add, astuple(ours), astuple(theirs)))
+
+    def add_above(self, above: Ints) -> None:
+        if not len(self.above):
+            self.above = above.copy()
+        elif len(above) == len(self.above):
+            self.above += above
+        else:
+            raise Damaged("they were counted against another model's profile")
 
     def to_bytes(self) -> bytes:
         comparisons = [(*pair, sums) for pair, sums in self.comparisons.items()]

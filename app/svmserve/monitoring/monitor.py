@@ -69,7 +69,7 @@ class Monitor:
                 counts.rows += rows
                 counts.unlogged += unlogged
                 if observation.counts is not None:
-                    counts.add(Counts(above=observation.counts))
+                    counts.add_above(observation.counts)
 
     def compared(self, name: str, live: int, canary: int, comparison: Comparison) -> None:
         with self._lock:

@@ -78,12 +78,14 @@ def _predicted(model: Model, encoded: Encoded, scores: Any, shape: Shape) -> Any
 
 def count(profile: Profile, batches: Sequence[Batch], counts: Ints) -> None:
     """Add to `counts` the batches, taken as one."""
+    X, flags, predicted = batches[0] if len(batches) == 1 else _as_one(batches)
+    profile.count_inputs(X, flags, counts)
+    profile.count_predictions(predicted, counts)
+
+
+def _as_one(batches: Sequence[Batch]) -> Batch:
     matrices, flags, predictions = zip(*batches, strict=True)
-    if len(batches) == 1:
-        profile.count_inputs(matrices[0], flags[0], counts)
-    else:
-        profile.count_inputs(_stacked(matrices), _joined(flags, matrices), counts)
-    profile.count_predictions(np.concatenate(predictions), counts)
+    return _stacked(matrices), _joined(flags, matrices), np.concatenate(predictions)
 
 
 def _stacked(matrices: Sequence[Matrix]) -> Matrix:
