@@ -72,7 +72,7 @@ def tally(name: str, size: int, seed: int) -> Any:
 
 def alarms(names: list[str]) -> None:
     def rows() -> Iterator[list[object]]:
-        for seed, size in enumerate(TRAINING_ROWS):
+        for seed, size in enumerate(TRAINING_ROWS, 10):
             total = np.sum([tally(name, size, seed) for name in names or TABLES], axis=0)
             yield [f"{size:,}", *(f"{some} of {of}" for some, of in total)]
 
@@ -121,7 +121,7 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["speed"]:
-        speed()
-    else:
+    if sys.argv[1:2] != ["speed"]:
         alarms(sys.argv[2:])
+    if sys.argv[1:2] != ["alarms"]:
+        speed()

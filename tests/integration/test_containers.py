@@ -132,6 +132,7 @@ def test_containers_train_score_outlive_a_worker_and_keep_their_data(site):
     api = site.start("api", "api")
     wait_for_workers(api, 0)
     assert ask(api, "GET", f"/jobs/{first['id']}") == first
+    assert [ask(api, "GET", f"/models/{name}/monitor")["rows"] for name in ("iris", "churn")] == [1, 1]
     assert ask(api, "POST", "/predict?model=churn", json=[CUSTOMER])["predictions"] == ["yes"]
 
 
@@ -201,6 +202,8 @@ def test_the_manifests_run_with_a_read_only_root(site, tmp_path):
     # A command run in a pod would get this machine's own network, so requests come from the store's container.
     wait_for_workers(store, 1)
     train_and_score(store)
+    listing = b"fs.ls /buckets/my-bucket/models/churn/monitor\n"
+    eventually(lambda: ".json" in (engine(*shell, content=listing, check=False) or ""), 40, "the monitor's counts")
     for container, deployment in zip((api, worker), deployments, strict=True):
         assert engine("exec", container, "touch", "/data/x", check=False) is None
         for kind in ("livenessProbe", "readinessProbe"):
