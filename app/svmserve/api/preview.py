@@ -1,6 +1,7 @@
 """/preview: how /train would read a file, told from its first rows."""
 
 import asyncio
+import json
 from typing import Any
 
 from fastapi import APIRouter
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from svmcore.data import Dialect, Table
-from svmcore.data.cells import level_text
+from svmcore.data.cells import BadCell, level_text
 from svmcore.errors import InputError
 from svmcore.params import SvmType
 from svmcore.readers import read_head, read_table
@@ -110,6 +111,13 @@ def _columns(table: Table, roles: dict[int, str], schema: Schema | None, spec: T
     for j in sorted({*range(min(table.width, MOST_COLUMNS)), table.width - 1}):
         own = schema[j - sum(taken < j for taken in roles)]
         kind, note = (roles[j], "") if j in roles else (own.kind, own.note)
-        cells = [level_text(cell)[:_LETTERS] for cell in table.column(j).distinct[0][:_EXAMPLES]]
+        cells = [_as_text(cell)[:_LETTERS] for cell in table.column(j).distinct[0][:_EXAMPLES]]
         columns.append(PreviewColumn(name=table.names[j], kind=kind, note=note, examples=cells))
     return columns
+
+
+def _as_text(cell: object) -> str:
+    try:
+        return level_text(cell)
+    except BadCell:  # a list, an object or bytes
+        return json.dumps(cell, ensure_ascii=False, default=str)

@@ -35,6 +35,12 @@ def test_its_kinds_are_those_that_training_then_uses(server, http, tmp_path):
     assert kinds(answer)["region"] == "category"
 
 
+def test_a_cell_that_holds_a_list_is_shown_as_one(http):
+    answer = preview(http, "".join(f'{{"embedding": [{n}.5, 2.5], "kind": "{"ab"[n % 2]}"}}\n' for n in range(20)))
+    assert kinds(answer) == {"embedding": "vector", "kind": "category"}
+    assert answer.json()["columns"][0]["examples"][:2] == ["[0.5, 2.5]", "[1.5, 2.5]"]
+
+
 def test_only_the_head_is_read_so_a_file_may_be_cut_short(http):
     content = (FILE + ROWS * 3000).encode()
     assert 200 < preview(http, content[:-7] + b'"\xff').json()["rows"] < 50_000
