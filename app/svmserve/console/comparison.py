@@ -11,7 +11,7 @@ from svmserve.records import Version
 _ABSENT = "\N{EN DASH}"
 
 Rows = dict[str, list[str]]
-"""By its title, a row's cell for each version."""
+"""By its title, a row's cell for each version, or one cell for them all."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,11 @@ def side_by_side(versions: Sequence[VersionSummary]) -> dict[str, Rows]:
     }
     groups = {"Each on its own held-out rows": metrics} if metrics else {}
     groups["Options that differ" if options else "No option differs"] = options
-    return groups | {"The fit": _rows([one.facts if one else {} for one in digests])}
+    facts = _rows([one.facts if one else {} for one in digests])
+    shared = {title: cells[:1] for title, cells in facts.items() if len(set(cells)) == 1}
+    if own := {title: cells for title, cells in facts.items() if title not in shared}:
+        groups["Where the fits differ"] = own
+    return groups | ({"The same in each": shared} if shared else {})
 
 
 def _rows(versions: Sequence[Mapping[str, str]]) -> Rows:

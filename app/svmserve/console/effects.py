@@ -1,7 +1,8 @@
 """How a model's answer moves with one column, for a model that no flat picture is true to.
 
 A curve is a partial dependence (Friedman 2001): the mean answer over some rows when that column alone is set to each
-value. The rows are support vectors, since a model keeps no others.
+value. The rows are support vectors, since a model keeps no others. Those of a one-class model are its least normal
+rows, so there the average row stands in for them.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from svmcore.preprocessing import Sparse
 from svmcore.preprocessing.text import Text
 from svmserve import summary
 from svmserve.console.charts import Axis, Bar, Bars, Chart, Key, colour
+from svmserve.console.tables import Cell, HeatMap
 
 # For one picture: multiply-adds, and the cells of rows that Python goes through.
 _COST, _CELLS = 5e8, 50_000
@@ -23,8 +25,10 @@ _FEWEST_ROWS, _MOST_ROWS = 4, 60
 _STEPS, _MOST_LEVELS, _MOST_CLASSES, _WORDS = 24, 10, 6, 7
 _MOST_COLUMNS, _MOST_INPUTS = 4, 2000
 
+Effect = Chart | Bars | HeatMap
 
-def effects(model: Model) -> dict[str, Chart | Bars]:
+
+def effects(model: Model) -> dict[str, Effect]:
     """Pictures by their titles, for the columns that matter most."""
     encoder, report = model.encoder, model.report
     if not report.support_vectors or model.machine.n_classes > _MOST_CLASSES:
@@ -50,30 +54,42 @@ def effects(model: Model) -> dict[str, Chart | Bars]:
     return {f"Effect of {'' if encoder.named else 'column '}{name}": one for name, one in drawn.items() if one}
 
 
-def _effect(model: Model, rows: list[Any], column: int) -> Chart | Bars | None:
+def _effect(model: Model, rows: list[Any], column: int) -> Effect | None:
     encoder = model.encoder
     info, measure = encoder.columns[column], _measure(model)
     key = info.name if encoder.named else column
-    caption = f"The {measure} over {len(rows)} support vectors, when only this column is changed."
+    cells, over = [row[key] for row in rows], f"over {len(rows)} support vectors"
+    if model.report.type == "one_class":
+        rows, over = [model.example()], "of the average row"
+    caption = f"The {measure} {over}, when only this column is changed."
     if info.kind == "numeric":
-        values = [row[key] for row in rows if row[key] is not None]
+        values = [cell for cell in cells if cell is not None]
         if len(set(values)) < 2:
             return None
         low, high = np.quantile(values, [0.02, 0.98])
         xs = np.linspace(low, high, _STEPS)
         means = _means(model, rows, key, xs.tolist())
         chart = Chart(Axis.around(info.name, xs), Axis.around(measure, means), caption)
+        if model.report.type == "one_class" and means.min() < 0 < means.max():
+            chart.rule("dashed", 0)
+            chart.legend.append(Key("dashed", "below this, an anomaly"))
         for code, curve in enumerate(means.T):
             chart.draw("line", [np.column_stack([xs, curve])], colour(code))
         if means.shape[1] > 1:
             chart.legend += [Key("line", summary.label(one), colour(c)) for c, one in enumerate(model.classes or ())]
         return chart
-    if model.machine.n_classes > 2:
-        return None
     if info.levels:
         levels = info.levels[:_MOST_LEVELS]
         rest = f" {len(info.levels) - len(levels):,} more levels are not shown." * (len(info.levels) > len(levels))
-        return _bars(levels, _means(model, rows, key, levels)[:, 0], caption + rest)
+        means = _means(model, rows, key, levels)
+        if means.shape[1] > 1:
+            shares = [[Cell(f"{share:.0%}", share) for share in row] for row in means.tolist()]
+            answers = [summary.label(one) for one in model.classes or ()]
+            return HeatMap("", "answer", list(levels), answers, shares, caption + rest)
+        caption += " Each bar starts at the mean of the levels shown."
+        return _bars(levels, means[:, 0] - means.mean(), caption + rest)
+    if model.machine.n_classes > 2:
+        return None
     text = [(one, at) for one, at in encoder.placed if isinstance(one, Text) and one.column == column]
     return _words(model, key, *text[0]) if text else None
 
@@ -93,7 +109,10 @@ def _features(model: Model, matrix: Sparse) -> Bars:
         model, [{"indices": [j], "values": [1.0]} for j in slots] + [{"indices": [], "values": []}]
     )
     measure = _measure(model).removeprefix("mean ")
-    caption = f"The features of greatest weight. Each bar is how far a 1 in that feature alone moves the {measure}."
+    caption = (
+        f"The features of greatest weight, counted from {base}. "
+        f"Each bar is how far a 1 in that feature alone moves the {measure}."
+    )
     return _bars([f"feature {slot + base}" for slot in slots], np.array(scores) - blank, caption)
 
 
@@ -106,12 +125,12 @@ def _heaviest(model: Model, offset: int, width: int) -> list[int]:
 
 def _bars(labels: Sequence[str], values: Floats, caption: str) -> Bars:
     pairs = sorted(zip(labels, values.tolist(), strict=True), key=lambda pair: -pair[1])
-    return Bars([Bar(label, value, summary.number(value)) for label, value in pairs], caption)
+    return Bars([Bar(label, value, "+" * (value > 0) + summary.number(value)) for label, value in pairs], caption)
 
 
 def _measure(model: Model) -> str:
     if model.classes is None:
-        return "mean score for normal" if model.report.type == "one_class" else "mean prediction"
+        return "score for normal" if model.report.type == "one_class" else "mean prediction"
     if len(model.classes) > 2:
         return "share of each answer"
     return f"mean score for {summary.label(model.classes[_positive(model)])}"

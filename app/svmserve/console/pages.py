@@ -7,11 +7,11 @@ from typing import Any
 
 from svmcore.model import Model
 from svmcore.preprocessing import ColumnInfo
-from svmcore.report import Report
+from svmcore.report import Label, Report, ThresholdMetrics
 from svmserve import summary
 from svmserve.console import charts, tables
 from svmserve.console.boundary import boundary_chart
-from svmserve.console.effects import effects
+from svmserve.console.effects import Effect, effects
 from svmserve.console.rendering import render
 from svmserve.records import Version
 from svmserve.registry import ModelState
@@ -37,6 +37,7 @@ class View:
     schema: tuple[ColumnInfo, ...]
     n_inputs: int
     example: Any
+    classes: tuple[Label, ...]
     probabilities: bool
     intervals: bool
 
@@ -48,6 +49,7 @@ class View:
             encoder.columns,
             encoder.n_inputs,
             model.example(),
+            tuple(model.classes or ()),
             model.has_probabilities,
             model.has_intervals,
         )
@@ -66,11 +68,13 @@ class View:
             "model": name,
             "version": version,
             "type": self.report.type,
+            "classes": self.classes,
             "positive": self.report.positive,
             "probabilities": self.probabilities,
             "intervals": self.intervals,
             "columns": [{"position": one.position, "name": one.name, "kind": one.kind} for one in self.inputs] or None,
-            "width": None if isinstance(self.example, dict) else self.n_inputs,
+            "width": None if self.schema and isinstance(self.example, dict) else self.n_inputs,
+            "sparse": not self.schema,
             "unused": list(self.report.left_out)[:_MOST_FIELDS],
         }
 
@@ -79,9 +83,10 @@ class View:
 class Pictures:
     importance: charts.Bars | None
     boundary: charts.Chart | None
-    effects: dict[str, charts.Chart | charts.Bars]
+    effects: dict[str, Effect]
     residuals: charts.Chart | None
     confusion: tables.HeatMap | None
+    thresholds: list[ThresholdMetrics]
     search: tables.HeatMap | None
 
     @classmethod
@@ -93,6 +98,7 @@ class Pictures:
             {} if boundary else effects(model),
             charts.residual_chart(validation) if validation else None,
             tables.confusion(validation) if validation else None,
+            tables.thresholds(report),
             tables.search(report.tuning) if report.tuning else None,
         )
 

@@ -1,6 +1,7 @@
 """Templates into pages, and the files that pages load. The templates escape everything that they are given."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -65,7 +66,7 @@ def _templates() -> "Environment":
         percent=lambda share: "\N{EN DASH}" if share is None else f"{share:.1%}",
         share=lambda share: f"{100 * share:g}%",
         sentence=_sentence,
-        breakable=lambda name: Markup("_<wbr>").join(name.split("_")),
+        breakable=lambda name: Markup("<wbr>").join(re.split(r"(?<=_)|(?<=[a-z])(?=[A-Z])", name)),
     )
     return templates
 
@@ -75,8 +76,9 @@ def _when(time: datetime) -> str:
 
 
 def _duration(start: datetime, end: datetime | None) -> str:
-    seconds = max(0.0, ((end or datetime.now(UTC)) - start).total_seconds())
-    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
+    """A job's times are in whole seconds."""
+    minutes, seconds = divmod(max(1, round(((end or datetime.now(UTC)) - start).total_seconds())), 60)
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
 def _sentence(text: str) -> str:

@@ -78,8 +78,8 @@ def overview(call: CallDep) -> Response:
 
 
 @router.get("/console/train")
-def training_page(call: CallDep, model: str | None = None) -> Response:
-    return _page(call, "train", lambda: _training(call.service.registry, model or None))
+def training_page(call: CallDep, model: str | None = None, again: str = "") -> Response:
+    return _page(call, "train", lambda: _training(call.service.registry, model or None) | {"again": bool(again)})
 
 
 @router.get("/console/jobs")

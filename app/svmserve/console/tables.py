@@ -1,8 +1,8 @@
-"""Shaded tables: the confusion matrix and the tuning heat map."""
+"""A report's tables: the confusion matrix, the thresholds and the tuning heat map."""
 
 from dataclasses import dataclass
 
-from svmcore.report import Candidate, Metrics, Tuning
+from svmcore.report import Candidate, Metrics, Report, ThresholdMetrics, Tuning
 from svmserve import summary
 
 _MOST_CLASSES = 30
@@ -42,6 +42,23 @@ def confusion(metrics: Metrics) -> HeatMap | None:
     return HeatMap(
         "true", "predicted", labels, labels, cells, "Held-out rows, shaded by their share of each true class."
     )
+
+
+def thresholds(report: Report) -> list[ThresholdMetrics]:
+    """The report's table, with a row for the threshold in use, which its other metrics were measured at."""
+    validation = report.validation
+    if not validation or not validation.thresholds:
+        return []
+    rows = {one.threshold: one for one in validation.thresholds}
+    if report.threshold and (matrix := validation.confusion_matrix) and (classes := validation.per_class):
+        at = [one.label for one in classes].index(report.positive)
+        rows[report.threshold.probability] = ThresholdMetrics(
+            threshold=report.threshold.probability,
+            precision=classes[at].precision,
+            recall=classes[at].recall or 0,
+            flagged=sum(row[at] for row in matrix) / sum(map(sum, matrix)),
+        )
+    return [rows[threshold] for threshold in sorted(rows)]
 
 
 def search(tuning: Tuning) -> HeatMap | None:

@@ -48,6 +48,21 @@ def follow(page, name):
     page.wait_for_load_state()
 
 
+def tab_to(page, control):
+    """Reach it with the Tab key alone."""
+    expect(control).to_be_visible()
+    for _ in range(60):
+        if control.evaluate("one => one.matches(':focus-visible')"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"the keyboard does not reach {control}")
+
+
+def enter(page, name, role="button"):
+    tab_to(page, page.get_by_role(role, name=name, exact=True).first)
+    page.keyboard.press("Enter")
+
+
 def confirm(page, name):
     dialog = page.get_by_role("dialog")
     assert_whole(page)

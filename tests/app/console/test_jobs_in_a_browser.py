@@ -22,10 +22,12 @@ from tests.app.console.browsing import (
     assert_whole,
     confirm,
     drop,
+    enter,
     follow,
     in_full_matrix,
     press,
     run_curl,
+    tab_to,
     visiting,
 )
 
@@ -55,7 +57,7 @@ def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport
         assert_whole(page)
         press(page, "Open the sample")
         expect(page.locator("#task")).to_contain_text("2 classes: no, yes")
-        expect(page.get_by_label("Kind of customer")).to_contain_text("left out (detected)")
+        expect(page.get_by_label("Kind of customer")).to_contain_text("left out (auto)")
         page.get_by_label("Kind of calls").select_option("categorical")
         page.get_by_label("Model name").fill(name)
         page.get_by_label("Give probabilities").check()
@@ -105,7 +107,11 @@ def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport
         page.get_by_label("Note").fill("finds more")
         press(page, "Train the model")
         page.wait_for_url("**/versions/2")
-        expect(page.locator("main")).to_contain_text("from recall>=0.9")
+        used = server.http.get(f"/models/{name}/versions/2").json()["report"]
+        found = next(one for one in used["validation"]["per_class"] if one["label"] == "yes")
+        expect(page.locator("#thresholds .chosen td")).to_contain_text(
+            [f"{used['threshold']['probability']:.3g}, in use", f"{found['precision']:.1%}", f"{found['recall']:.1%}"]
+        )
 
         follow(page, "Compare versions")
         differing = page.locator("#comparison tbody", has_text="Options that differ")
@@ -128,7 +134,7 @@ def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport
         bill = page.locator("#drift details", has_text="bill")
         expect(bill).to_contain_text("drifted")
         expect(bill).to_contain_text("out of range")
-        bill.locator("summary").click()
+        page.locator("#drift summary").last.click()
         assert_whole(page)
 
 
@@ -171,20 +177,59 @@ def test_users_text_stays_text_and_each_curl_line_runs_as_pasted(browser, keyed,
         with page.expect_download() as download:
             follow(page, "Download the CSV")
         content = download.value.path().read_text()
-        assert content.splitlines()[6] == "'=A5,'=1+1"
+        assert content.splitlines()[6] == "'=A5,'=1+1,"
+        expect(page.locator("#first-rows tr").nth(1).locator("td")).to_have_text(["'=A0", MARKUP, ""])
         run_curl(page, tmp_path)
         assert next(tmp_path.glob("*-odd-1.csv")).read_text() == content
 
 
-def test_a_regressor_gives_its_interval_and_is_tried_by_keyboard_alone(browser, keyless):
+def test_a_model_is_trained_after_a_failure_and_tried_by_keyboard_alone(browser, keyless, tmp_path):
+    # The rarer class comes first in order, so its reasons are the scores' with their signs turned.
+    rows = "".join(f"{n % 20},{'ab'[n % 2]},{'gone' if n % 20 < 4 else 'stays'}\n" for n in range(80))
+    (file := tmp_path / "keys.csv").write_text("months,plan,outcome\n" + rows)
+
+    def choose_the_file():
+        tab_to(page, page.locator("#file"))
+        with page.expect_file_chooser() as chooser:
+            page.keyboard.press("Space")
+        chooser.value.set_files(file)
+        expect(page.locator("#columns li")).to_have_count(3)
+
+    def fill(selector, text):
+        tab_to(page, page.locator(selector))
+        page.keyboard.type(text)
+
+    with visiting(browser, keyless.home + "/") as page:
+        choose_the_file()
+        fill("#target", "outcome")
+        fill("[name=type]", "A class, by")
+        fill("[name=note]", "typed")
+        enter(page, "Train the model")
+        expect(page.locator("#job")).to_contain_text("nu=0.5 is infeasible")
+
+        enter(page, "Train again", "link")
+        page.wait_for_url("**/console/train?*")
+        choose_the_file()
+        expect(page.locator("[name=type]")).to_have_value("nu_svc")
+        fill("[name=type]", "Told")
+        enter(page, "Train the model")
+        page.wait_for_url("**/keys/versions/1")
+        expect(page.locator("#heading")).to_contain_text(re.compile("for outcome.*typed", re.DOTALL))
+
+        enter(page, "Try a row", "link")
+        page.wait_for_url("**/try")
+        fill("input[data-cell]", "1\n")
+        expect(page.locator("#prediction")).to_have_text("gone")
+        expect(page.locator("#meaning")).to_contain_text("to the right speaks for gone")
+        assert float(figures(page.locator("#reasons"))["months"]) > 0
+
+
+def test_a_regressor_gives_its_intervals_and_a_files_bad_rows_keep_their_places(browser, keyless):
     X = np.random.default_rng(0).normal(size=(200, 2))
-    model = svmcore.train(X, 100 * X[:, 0] + X[:, 1], kernel="linear")
+    model = svmcore.train([{"a": a, "b": b} for a, b in X], 100 * X[:, 0] + X[:, 1], kernel="linear")
     keyless.upload("amounts", model)
     with visiting(browser, keyless.home + "/console/models/amounts/versions/1/try") as page:
-        for _ in range(12):
-            if not page.evaluate("document.activeElement.matches('[data-cell]')"):
-                page.keyboard.press("Tab")
-        page.keyboard.type("1.5")
+        page.get_by_label("a", exact=True).fill("1.5")
         page.keyboard.press("Tab")
         page.keyboard.type("-2\n")
         expect(page.locator("#interval")).to_be_visible()
@@ -192,6 +237,15 @@ def test_a_regressor_gives_its_interval_and_is_tried_by_keyboard_alone(browser, 
         assert list(map(float, ends)) == pytest.approx(model.predict_interval([[1.5, -2]], 0.9)[0], rel=1e-3)
         page.keyboard.type("x\n")
         expect(page.locator("#row .fault")).to_contain_text('expected a number, got "-2x"')
+
+        follow(page, "Score a file")
+        drop(page, "new.csv", 'id,a,b\n"one, ""1""",1.5,-2\ntwo,ten,0\nthree,1\nfour,0,0\n')
+        page.get_by_label("id", exact=True).check()
+        press(page, "Score the file")
+        expect(page.locator("#scored-warnings")).to_contain_text("Lines 3, 4: set aside")
+        expect(page.locator("#first-rows tr")).to_have_count(5)
+        first, second = (page.locator("#first-rows tr").nth(n).locator("td").all_inner_texts() for n in (1, 2))
+        assert (first[0], first[2:], second) == ('one, "1"', list(ends), ["two", "", "", ""])
 
 
 def test_a_job_is_watched_and_cancelled_and_keeps_the_focus_meanwhile(browser, keyless):
@@ -249,7 +303,7 @@ def test_a_misread_file_is_put_right_and_versions_are_measured_on_new_rows(brows
         drop(page, "empty.csv", "")
         expect(page.locator("#reading-fault")).to_contain_text("file is empty")
         drop(page, "years.csv", "2020,2021\n1,5\n2,7\n")
-        expect(page.locator("#columns b")).to_have_text(["0", "1"])
+        expect(page.locator("#columns b")).to_have_text(["column 0", "column 1"])
         page.get_by_text("Read it another way").click()
         page.locator("[name=header]").select_option("true")
         expect(page.locator("#columns b")).to_have_text(["2020", "2021"])

@@ -266,3 +266,19 @@ def test_a_text_model_shows_its_words_on_the_side_that_they_speak_for():
     bars = effects(model)["Effect of message"]
     assert "score for spam" in bars.caption
     assert {bar.label for bar in bars.bars[:5]} == set(spam) and {bar.label for bar in bars.bars[-5:]} == set(ham)
+
+
+def test_levels_are_drawn_against_their_mean_or_as_the_answers_that_they_lead_to():
+    rows = [{"plan": "abc"[n % 3], "day": "xy"[n % 2]} for n in range(60)]
+    amounts = [{"a": 100, "b": 110, "c": 150}[row["plan"]] for row in rows]
+    bars = effects(svmcore.train(rows, amounts, type="svr", kernel="linear", C=100, epsilon=0.01))["Effect of plan"]
+    assert {bar.label: bar.value for bar in bars.bars} == pytest.approx({"a": -20, "b": -10, "c": 30}, abs=0.1)
+    table = effects(svmcore.train(rows, [row["plan"].upper() for row in rows], kernel="linear"))["Effect of plan"]
+    for level, cells in zip(table.row_labels, table.cells, strict=True):
+        assert [cell.text for cell in cells] == ["100%" if one == level.upper() else "0%" for one in "ABC"]
+
+
+def test_a_one_class_model_is_drawn_as_normal_in_the_middle_of_its_rows():
+    for chart in effects(svmcore.train(X, type="one_class")).values():
+        x, score = drawn(chart, "line").T
+        assert score[np.abs(x).argmin()] > 0

@@ -44,6 +44,8 @@ export function offerActions() {
     if (next) return location.assign(base + next);
     await refresh();
     dialog.close();
+    // The button that was pressed may have gone, or have become another.
+    if (!saveAs) document.querySelector("main").focus({ preventScroll: true });
     notify(byId("done"), done);
     setTimeout(() => byId("done").textContent === done && notify(byId("done")), 6000);
   });

@@ -32,7 +32,8 @@ export function curl(request, base, keyed) {
   } else if (file) {
     parts.push("-H 'Content-Type: application/octet-stream'", `--data-binary ${quoted(`@${name}`)}`);
   } else if (json) {
-    const body = JSON.stringify(json);
+    // The spaces let a long row wrap between its cells. JSON has no raw line break inside a string.
+    const body = JSON.stringify(json, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
     const long = new Blob([body]).size > LONGEST_ARGUMENT;
     parts.push("-H 'Content-Type: application/json'", long ? `-d @- <<'END'\n${body}\nEND` : `-d ${quoted(body)}`);
   }

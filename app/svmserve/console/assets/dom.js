@@ -19,7 +19,7 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
-export const breakable = (name) => name.split(/(?<=_)/).flatMap((part) => [part, element("wbr")]);
+export const breakable = (name) => name.split(/(?<=_)|(?<=[a-z])(?=[A-Z])/).flatMap((part) => [part, element("wbr")]);
 
 // Fills a notice, which is hidden while it is empty.
 export function notify(notice, ...texts) {

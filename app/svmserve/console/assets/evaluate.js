@@ -32,7 +32,10 @@ export function start(form) {
       row("Rows", "rows", count),
       ...measured.map(([name, title]) => row(title, name, shares.includes(name) ? (share) => `${(100 * share).toFixed(2)}%` : number)),
     );
-    const warnings = results.flatMap(({ version, metrics }) => metrics.warnings.map((text) => `version ${version}: ${text}`));
-    notify(byId("evaluation-warnings"), ...warnings);
+    const ofAll = (text) => results.every(({ metrics }) => metrics.warnings.includes(text));
+    const warnings = results.flatMap(({ version, metrics }) =>
+      metrics.warnings.map((text) => (ofAll(text) ? text : `version ${version}: ${text}`)),
+    );
+    notify(byId("evaluation-warnings"), ...new Set(warnings));
   });
 }

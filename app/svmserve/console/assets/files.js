@@ -1,10 +1,9 @@
 // Choosing a file, and asking the server how it reads it.
-import { byId, count, filledIn } from "./dom.js";
+import { byId, filledIn } from "./dom.js";
 
 // The server previews at most half of this. The other formats keep their index at the end, or their size in front.
 const HEAD_BYTES = 16 << 20;
 const NEEDED_WHOLE = ["PAR1", "PK", "\xd0\xcf", "\x93NUM"];
-const SEPARATORS = { ",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces" };
 
 // Calls `chosen` with a file that is picked, or dropped anywhere on the page. Gives a function that does the same.
 export function onFile(chosen) {
@@ -40,16 +39,3 @@ export async function headOf(file) {
 }
 
 export const readingOptions = (form) => filledIn(form).filter(([name]) => form.elements[name].closest("#reading"));
-
-export function howItWasRead({ dialect, rows, width }) {
-  const { format, separator, encoding, header, decimal, sheet } = dialect;
-  const facts = [
-    format === "excel" ? "a workbook" : format === "parquet" ? "Parquet" : format.toUpperCase(),
-    sheet !== null && `sheet ${sheet}`,
-    separator && `separated by ${SEPARATORS[separator] ?? separator}`,
-    encoding,
-    header !== null && (header ? "with a header" : "with no header"),
-    decimal === "," && "decimal commas",
-  ];
-  return `Read as ${facts.filter(Boolean).join(", ")}. It has ${count(width)} columns, and this is from its first ${count(rows)} rows.`;
-}

@@ -10,8 +10,12 @@ const signed = (value) => (value > 0 ? "+" : "") + number(value);
 const largest = (pairs) => pairs.sort(([, a], [, b]) => Math.abs(b) - Math.abs(a));
 
 export function start(form) {
-  const { model, version, type, positive, probabilities, intervals, columns, width } = JSON.parse(form.dataset.setup);
+  const { model, version, type, classes, positive, probabilities, intervals, ...shape } = JSON.parse(form.dataset.setup);
+  const { columns, width, sparse } = shape;
   const inputs = form.querySelectorAll("[data-cell]");
+  const amount = type === "svr" || type === "nu_svr";
+  // Columns with no names are known by their positions.
+  const titled = (name) => (width === null ? name : `${sparse ? "index" : "column"} ${name}`);
 
   // Anything but a plain number goes as text, which the model reads as it read that column in training.
   function cell({ kind }, at) {
@@ -33,9 +37,8 @@ export function start(form) {
     return { path, query: query.filter(([, value]) => value), json: { instances: [row()] } };
   }
 
-  function verdict({ predictions: [answer], probabilities, intervals, classes }) {
+  function verdict({ predictions: [answer], probabilities, intervals }) {
     if (answer === null) return [element("p", {}, "This row has no value at all, so it has no answer.")];
-    const amount = type === "svr" || type === "nu_svr";
     const text = amount ? number(answer) : type === "one_class" ? (answer < 0 ? "anomaly" : "normal") : String(answer);
     const parts = [element("p", { id: "prediction", class: "verdict" }, text)];
     if (intervals) {
@@ -52,7 +55,7 @@ export function start(form) {
   function reasons(answer) {
     const own = answer.contributions?.[0];
     if (!own || answer.predictions[0] === null) return [];
-    let [towards, against] = answer.compared?.[0] ?? (answer.classes ?? []).toReversed();
+    let [towards, against] = answer.compared?.[0] ?? classes.toReversed();
     // A two-class score favours the second class, and people ask about the positive one.
     const sign = !answer.compared && positive !== null && against === positive ? -1 : 1;
     if (sign < 0) [towards, against] = [against, towards];
@@ -68,14 +71,19 @@ export function start(form) {
       : "A bar to the right raises the prediction.";
     const start = sign * (Array.isArray(answer.base) ? answer.base[0] : answer.base);
     const estimate = answer.method === "sampled" ? " They are estimated by sampling." : "";
-    const named = own.indices?.map((index, at) => [`feature ${index}`, own.values[at]]) ?? own.map((value, at) => [answer.columns[at], value]);
+    const named =
+      own.indices?.map((index, at) => [titled(index), own.values[at]]) ??
+      own.map((value, at) => [titled(answer.columns[at]), value]);
+    const total = number(named.reduce((sum, [, value]) => sum + sign * value, start));
+    const sum = `They take ${amount ? "it" : "the score"} from a base of ${number(start)} to ${total}.`;
     const parts = [
       element("h3", {}, "Why"),
+      element("p", { id: "meaning", class: "caption" }, meaning),
       element("div", { id: "reasons" }, listed(named.filter(([, value]) => value !== 0))),
-      element("p", { class: "caption" }, `${meaning} Added to a base of ${number(start)}, the bars give the score.${estimate}`),
+      element("p", { class: "caption" }, sum + estimate),
     ];
     for (const [column, words] of Object.entries(answer.words?.[0] ?? {})) {
-      if (Object.keys(words).length) parts.push(element("h3", {}, `Words in ${column}`), listed(Object.entries(words)));
+      if (Object.keys(words).length) parts.push(element("h3", {}, `Words in ${titled(column)}`), listed(Object.entries(words)));
     }
     return parts;
   }

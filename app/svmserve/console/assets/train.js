@@ -1,18 +1,36 @@
 // From a file to a job: the preview, the target, the columns' kinds and the options.
 import { ask, base, send, showCurl } from "./api.js";
-import { breakable, byId, element, filledIn, notify, onSubmit } from "./dom.js";
-import { headOf, howItWasRead, onFile, readingOptions } from "./files.js";
+import { breakable, byId, count, element, filledIn, notify, onSubmit } from "./dom.js";
+import { headOf, onFile, readingOptions } from "./files.js";
 
 const STATED = { numeric: "numeric", categorical: "category", text: "text", ignore: "left out" };
 const FOR_CLASSES = ["svc", "nu_svc"];
+const SEPARATORS = { ",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces" };
+
+const nameFor = ({ name }) => name.replace(/\..*/, "").replace(/[^\w-]+/g, "-").replace(/^[_-]+/, "").slice(0, 64) || "model";
+
+function howItWasRead({ dialect, rows, width }) {
+  const { format, separator, encoding, header, decimal, sheet } = dialect;
+  const facts = [
+    format === "excel" ? "a workbook" : format === "parquet" ? "Parquet" : format.toUpperCase(),
+    sheet !== null && `sheet ${sheet}`,
+    separator && `separated by ${SEPARATORS[separator] ?? separator}`,
+    encoding,
+    header !== null && (header ? "with a header" : "with no header"),
+    decimal === "," && "decimal commas",
+  ];
+  return `Read as ${facts.filter(Boolean).join(", ")}. It has ${count(width)} columns. This preview has read ${count(rows)} rows.`;
+}
 
 export function start(form) {
-  const { options, models } = JSON.parse(form.dataset.setup);
+  const { inherited, models } = JSON.parse(form.dataset.setup);
+  // After a job that failed, the form starts from what this tab sent for it.
+  const options = JSON.parse(sessionStorage.getItem(new URLSearchParams(location.search).get("again"))) ?? inherited;
   const [target, typed, name] = [byId("target"), byId("typed-target"), byId("model-name")];
   const fault = byId("reading-fault");
   // The option that the user has put each column under.
   const kinds = new Map(Object.keys(STATED).flatMap((list) => (options[list] ?? []).map((column) => [column, list])));
-  let [file, columns, wanted, latest] = [null, [], options.target ?? "", 0];
+  let [file, columns, wanted, suggested, latest] = [null, [], options.target ?? "", "", 0];
 
   for (const [option, value] of Object.entries(options)) {
     const field = form.elements[option];
@@ -79,18 +97,19 @@ export function start(form) {
     columns = found.columns;
     [target.hidden, target.disabled, typed.hidden] = [false, !columns.length, true];
     const none = new Option(columns.length ? "Choose a column" : "The label that starts each line", "");
-    target.replaceChildren(none, ...columns.map(({ name }) => new Option(name, name, false, name === String(wanted))));
-    byId("columns").replaceChildren(...columns.map(columnRow));
+    const title = (name) => (found.dialect.header === false ? `column ${name}` : name);
+    target.replaceChildren(none, ...columns.map(({ name }) => new Option(title(name), name, false, name === String(wanted))));
+    byId("columns").replaceChildren(...columns.map((column) => columnRow(column, title(column.name))));
     showPreview(found);
   }
 
-  function columnRow({ name, examples }) {
+  function columnRow({ name, examples }, title) {
     const choices = Object.entries(STATED).map(([list, kind]) => new Option(kind, list));
-    const kind = element("select", { "aria-label": `Kind of ${name}` }, new Option("", ""), ...choices);
+    const kind = element("select", { "aria-label": `Kind of ${title}` }, new Option("", ""), ...choices);
     kind.value = kinds.get(name) ?? "";
     kind.addEventListener("change", () => kinds.set(name, kind.value));
     const cells = element("span", { class: "quiet" }, examples.map((cell) => cell || "(empty)").join(" · "), element("small"));
-    return element("li", {}, element("b", {}, ...breakable(name)), element("span", {}, kind, element("span", { class: "pill info" })), cells);
+    return element("li", {}, element("b", {}, ...breakable(title)), element("span", {}, kind, element("span", { class: "pill info" })), cells);
   }
 
   function showPreview(found) {
@@ -103,7 +122,7 @@ export function start(form) {
       const [choice, role, remark] = rows.get(name).querySelectorAll("select, .pill, small");
       choice.hidden = kind === "target" || kind === "weight";
       [role.hidden, role.textContent] = [!choice.hidden, kind];
-      choice.options[0].text = choice.value ? "as detected" : `${kind === "unused" ? "left out" : kind} (detected)`;
+      choice.options[0].text = choice.value ? "auto" : `${kind === "unused" ? "left out" : kind} (auto)`;
       remark.textContent = choice.value ? "" : note;
     }
     byId("task").textContent = task(found);
@@ -126,7 +145,7 @@ export function start(form) {
     [file, columns] = [chosen, []];
     byId("columns").replaceChildren();
     byId("how-read").textContent = "Reading…";
-    name.value ||= file.name.replace(/\..*/, "").replace(/[^\w-]+/g, "-").replace(/^[_-]+/, "").slice(0, 64) || "model";
+    if (name.value === suggested) name.value = suggested = nameFor(file);
     form.hidden = false;
     byId("overview")?.setAttribute("hidden", "");
     byId("first-step").focus();
@@ -154,6 +173,8 @@ export function start(form) {
   onSubmit(form, async (progress) => {
     while (form.ariaBusy) await new Promise((resume) => setTimeout(resume, 50));
     const job = await ask(request(), progress);
+    const lists = Object.keys(STATED).map((list) => [list, [...kinds.keys()].filter((one) => kinds.get(one) === list)]);
+    sessionStorage.setItem(job.id, JSON.stringify(Object.fromEntries([...fields(), ...lists])));
     location.assign(`${base}/console/jobs/${job.id}?follow=true`);
   });
 }
