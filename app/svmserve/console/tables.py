@@ -50,8 +50,8 @@ def thresholds(report: Report) -> list[ThresholdMetrics]:
     if not validation or not validation.thresholds:
         return []
     rows = {one.threshold: one for one in validation.thresholds}
-    if report.threshold and (matrix := validation.confusion_matrix) and (classes := validation.per_class):
-        at = [one.label for one in classes].index(report.positive)
+    if report.threshold and (matrix := validation.confusion_matrix) and len(classes := validation.per_class or []) == 2:
+        at = int(classes[1].label == report.positive)
         rows[report.threshold.probability] = ThresholdMetrics(
             threshold=report.threshold.probability,
             precision=classes[at].precision,

@@ -58,6 +58,8 @@ def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport
         press(page, "Open the sample")
         expect(page.locator("#task")).to_contain_text("2 classes: no, yes")
         expect(page.get_by_label("Kind of customer")).to_contain_text("left out (auto)")
+        with page.expect_download() as sample:
+            follow(page, "Save a copy")
         page.get_by_label("Kind of calls").select_option("categorical")
         page.get_by_label("Model name").fill(name)
         page.get_by_label("Give probabilities").check()
@@ -87,7 +89,7 @@ def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport
         assert_whole(page)
 
         follow(page, "Score a file")
-        page.set_input_files("#file", SAMPLE)
+        page.set_input_files("#file", sample.value.path())
         press(page, "Score the file")
         with page.expect_download() as download:
             follow(page, "Download the CSV")

@@ -155,7 +155,10 @@ export function start(form) {
   byId("sample")?.addEventListener("click", async ({ target: button }) => {
     const call = await send({ method: "GET", path: button.dataset.path }).catch((error) => notify(byId("stale"), error.message));
     wanted = "churn";
-    if (call) take(new File([call.response], "churn.csv"));
+    if (!call) return;
+    take(new File([call.response], "churn.csv"));
+    // To score it later, or to run the curl line, the user needs the file too.
+    byId("file-name").append(" · ", element("a", { href: base + button.dataset.path, download: file.name }, "Save a copy"));
   });
 
   form.addEventListener("input", showRequest);
