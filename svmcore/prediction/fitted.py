@@ -105,7 +105,7 @@ class Machine(Expansion):
         return np.where(score > 0 if votes else score >= 0, 1, -1) if self.type == "one_class" else score
 
     def _screened_labels(self, X: Matrix, first_row: int) -> Indices:
-        codes, undecided = self._screen(X)  # type: ignore[misc]
+        codes, undecided = self._screen.codes(X)  # type: ignore[union-attr]
         if self.type == "one_class":
             codes[codes == 0] = -1
         if undecided:

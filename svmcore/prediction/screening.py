@@ -30,7 +30,7 @@ class Screen:
 
     def __init__(self, packed: Packed, bounds: Floats) -> None:
         self.nbytes = packed.nbytes
-        self._winners = bound(_winners, (packed, bounds), *parts_of(np.empty((0, 0))))
+        self._winners = bound(_winners, (packed, bounds), np.empty(0, np.intp), *parts_of(np.empty((0, 0))))
 
     @classmethod
     def of(
@@ -47,10 +47,10 @@ class Screen:
         bounds = totals(pairs, errors[owners] * np.abs(values), len(intercept)) + 1e-9
         return cls(packed, bounds) if np.median(bounds) < _WORTHWHILE else None
 
-    def __call__(self, X: Matrix) -> tuple[Indices, int]:
+    def codes(self, X: Matrix) -> tuple[Indices, int]:
         """The codes, and how many of them are undecided."""
-        found: tuple[Indices, int] = self._winners(*parts_of(X))
-        return found
+        codes = np.empty(X.shape[0], np.intp)  # NumPy makes an array sooner than Numba hands one back
+        return codes, self._winners(codes, *parts_of(X))
 
 
 @inner
@@ -87,18 +87,18 @@ def _winner(values: Reals, packed: Packed, bounds: Floats) -> int:
 
 
 @compiled
-def _winners(model: tuple[Packed, Floats], values: Floats, starts: Indices, indices: Any) -> tuple[Indices, int]:
+def _winners(model: tuple[Packed, Floats], codes: Indices, values: Floats, starts: Indices, indices: Any) -> int:
     packed, bounds = model
-    count, width = len(starts) - 1 if len(starts) else len(values), packed.weights.shape[1]
+    count, width = len(codes), packed.weights.shape[1]
     rows = split(packed.layout, values, starts, indices, np.empty((count, packed.layout.n_dense), np.float32))
     # Wide support vectors are dear to fetch, so more rows share each pass over them.
     step = max(1, min(count, max(4 + packed.panel.strips.shape[1] // 32 * 4, min(64, _BATCH_VALUES // width // 4 * 4))))
     matrix = aligned(np.empty(step * width + 16, np.float32)).reshape(step, width)
-    index, codes, no_sums, undecided = np.arange(count), np.empty(count, np.intp), np.empty((0, 0)), 0
+    index, no_sums, undecided = np.arange(count), np.empty((0, 0)), 0
     for start in range(0, count, step):
         part = index[start : start + step]
         evaluate(packed.program, rows, part, packed.panel, matrix, packed.ends, no_sums, matrix, index[: len(part)])
         for at in range(len(part)):
             codes[start + at] = _winner(matrix[at], packed, bounds)
             undecided += codes[start + at] == UNDECIDED
-    return codes, undecided
+    return undecided

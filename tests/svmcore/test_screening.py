@@ -41,7 +41,7 @@ def test_labels_near_the_boundary_are_the_float64_ones(kernel, classes, width, d
         )
 
     points = np.vstack([X, toward_the_boundary(label, X), np.full((1, width), 1e200)])
-    _, undecided = model.machine_._screen(form(points))
+    _, undecided = model.machine_._screen.codes(form(points))
     assert 0 < undecided < len(points), "both precisions are at work"
     assert np.array_equal(model.predict(form(points)), label(points))
 
