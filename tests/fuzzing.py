@@ -31,6 +31,8 @@ from svmcore.preprocessing import Encoder
 from svmcore.readers import read_batches, read_head, read_table
 from svmserve import scoring
 from svmserve.errors import ServiceError
+from svmserve.monitoring.drift import Comparer
+from svmserve.monitoring.observation import Observation, count
 from svmserve.registry import Loaded
 from svmserve.scoring.parameters import Predict
 
@@ -90,7 +92,8 @@ def models():
         return [
             svmcore.train(ROWS, target="y", type="svc", probability=True, validation=False),
             svmcore.train(X, X[:, 0], kernel="0.5*rbf() + poly(degree=2)", validation=False),
-            svmcore.train(X, X[:, 0] > 0, validation=False),
+            svmcore.train(X, X[:, 0] > 0, threshold="recall>=0.6"),
+            svmcore.train(X, X[:, 0]),
             svmcore.train(X, type="one_class", validation=False),
             svmcore.train(sparse, [0, 1] * 15, kernel="linear", validation=False),
         ]
@@ -151,7 +154,7 @@ def fuzz_model(chance):
     document, arrays = modelfile.unpack(original.to_bytes())
     del document["checksum"]
     if chance.random() < 0.6:
-        part = chance.choice(("encoder", "encoder", "machine", "machine", "report", "options"))
+        part = chance.choice(("encoder", "machine", *sorted(document.keys() - {"format"})))
         document = document | {part: spoilt_json(chance, document[part])}
     else:
         array = arrays[name := chance.choice(sorted(arrays))].copy()
@@ -167,10 +170,24 @@ def fuzz_model(chance):
     content = modelfile.pack(document, arrays)
     model = Model.from_bytes(spoilt_bytes(chance, content) if chance.random() < 0.1 else content)
     model.describe(), model.support_vectors(0, 3), Model.from_bytes(model.to_bytes())
-    for output in ("predict", "decision_function", "predict_proba"):
-        for row in (model.example(), original.example()):
+    for row in (model.example(), original.example()):
+        for use in (model.predict, model.decision_function, model.predict_proba, model.predict_interval, model.explain):
             with suppress(svmcore.InputError):
-                model.score([row], output)
+                use([row])
+    body = json.dumps({"instances": [original.example()]}).encode()
+    with suppress(svmcore.InputError):
+        answered(scoring.RowsRequest.of(Predict(), b""), model, body)
+
+
+def answered(request, model, body):
+    """The answer, once its rows have been counted and compared with the model's profile."""
+    request.effort(model, body)
+    limits, seen = scoring.ScoringLimits(LIMITS, LIMITS, 10**6), Observation(counting=True)
+    answer = scoring.answer(request, Loaded("m", 1, model), body, limits, seen)
+    if seen.waiting is not None:
+        count(model.profile, [seen.waiting], counts := model.profile.zeros())
+        Comparer(model, counts).columns(True), Comparer(model, counts).predictions()
+    return answer
 
 
 def fuzz_body(chance):
@@ -178,7 +195,7 @@ def fuzz_body(chance):
     tensor = {"name": "input-0", "shape": [2, 3], "datatype": "FP64", "data": [1, 2, 3, 4, 5.5, 6]}
     columns = [{"name": name, "shape": [1], "datatype": "BYTES", "data": [cell]} for name, cell in ROWS[1].items()]
     inputs = chance.choice(([tensor], columns))
-    keep = Predict(keep=("0",) * chance.randrange(2))
+    keep = Predict(keep=("0",) * chance.randrange(2), rejects=chance.random() < 0.4, explain=chance.random() < 0.2)
     request, value = chance.choice((
         (scoring.RowsRequest.of(keep, b""), {"instances": [model.example()] * chance.choice((1, 3, 300))}),
         (scoring.InferRequest("m", "1"), {"inputs": inputs, "outputs": [{"name": "predict"}]}),
@@ -188,9 +205,7 @@ def fuzz_body(chance):
         body = spoilt_bytes(chance, chance.choice(files()) if value is None else json.dumps(value).encode())
     else:
         body = json.dumps(spoilt_json(chance, value)).encode()
-    request.effort(model, body)
-    answer = scoring.answer(request, Loaded("m", 1, model), body, scoring.ScoringLimits(LIMITS, LIMITS, 10**6))
-    for line in answer.body.splitlines():
+    for line in answered(request, model, body).body.splitlines():
         json.loads(line)
 
 

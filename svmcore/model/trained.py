@@ -264,6 +264,7 @@ class Model:
             "the classes": len(set(classes)) == len(classes) == machine.n_classes and report.classes != [],
             "the threshold": report.threshold is None or machine.n_classes == 2,
             "intervals": spread is None or report.type in REGRESSORS,
+            "the least prediction": report.min_prediction is None or report.type in REGRESSORS,
             "the labels' type": len(set(map(type, classes))) <= 1,
         }
         for subject, holds in agreements.items():

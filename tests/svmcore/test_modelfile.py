@@ -100,6 +100,7 @@ def test_a_true_checksum_over_inconsistent_arrays_is_refused(content):
         ("n_features", 1),
         ("support_vectors", 10**6),
         ("parameters", None),
+        ("min_prediction", 0.0),
     ],
 )
 def test_a_true_checksum_over_an_inconsistent_report_is_refused(content, field, value):
