@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 from tests.app.api.samples import naming_model
 from tests.app.api.varied_models import LEVELS, MARKUP, NAMES, varied, wide_model
-from tests.app.console.test_browser import browser, visiting  # noqa: F401
+from tests.app.console.browsing import visiting
+from tests.app.console.conftest import browser  # noqa: F401
 from tests.servers import serve
 
 PREFIX, FORM = "/svm", "multipart/form-data"
@@ -193,6 +194,17 @@ def test_a_refusal_is_documented_and_comes_into_view_on_a_phone(fresh):
         route.get_by_role("button", name="options for reading a file").click()
         expect(route.locator("tr[data-param-name=separator]")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_with_no_key_the_guide_leads_to_a_promotion_on_a_phone(browser, tmp_path):  # noqa: F811
+    with serve(tmp_path, trainer=False, refresh_seconds=0.01) as keyless:
+        for _ in range(2):
+            keyless.upload("example", naming_model(1))
+        with visiting(browser, keyless.url + "/docs", viewport=PHONE) as page:
+            for link, operation, live in [("set the alias", "set_alias", 2), ("A rollback", "roll_back", 1)]:
+                page.get_by_role("link", name=link).click()
+                assert executed(page.locator(f"#operations-Models-{operation}")).json()["aliases"] == {"live": live}
+                assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
 def unlock(page, key):
