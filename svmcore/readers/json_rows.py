@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from svmcore.data import Table
-from svmcore.data.cells import folded, listed, shown
+from svmcore.data.cells import folded, listed, shown, storable
 from svmcore.errors import InputError
 from svmcore.readers.lenient import Unread, evened, set_aside
 from svmcore.readers.objects import from_rows, is_sparse_row
@@ -16,6 +16,7 @@ from svmcore.readers.streams import TextStream
 
 _SPACE = re.compile(r"\s*")
 _BETWEEN = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _decode = json.JSONDecoder().raw_decode
 # Python objects take about this many times the bytes of their JSON.
 _GROWTH = 8
@@ -57,6 +58,16 @@ def read_json(text: TextStream, request: Request) -> Iterator[Table]:
     yield last
 
 
+def has_row_on_second_line(head: bytes, request: Request) -> bool:
+    """Whether this is JSON Lines for the model whatever its first line is, as where a file was cut by bytes."""
+    second = re.match(rb".*\n(\{.*)", head)
+    try:
+        names = set(map(folded, json.loads(second[1]))) if second else set()
+    except (ValueError, RecursionError):
+        return False
+    return bool(request.expected.needed) and request.expected.needed <= names
+
+
 def _is_array(head: bytes) -> bool:
     """An array of rows is the file's only line, or spreads over several. Any other list is a row of JSON Lines."""
     first, _, rest = head.lstrip().partition(b"\n")
@@ -68,6 +79,11 @@ def _is_array(head: bytes) -> bool:
     )
 
 
+def _as_unicode(row: Any, source: str) -> Any:
+    """Half of an emoji, left where text was cut short, could not be written back in a kept cell or a reject."""
+    return json.loads(storable(json.dumps(row, ensure_ascii=False))) if _SURROGATE.search(source) else row
+
+
 def _lines(text: TextStream, lenient: bool) -> Iterator[tuple[Any, int, int]]:
     number = 0
     while block := text.take():
@@ -75,7 +91,7 @@ def _lines(text: TextStream, lenient: bool) -> Iterator[tuple[Any, int, int]]:
             number += 1
             try:
                 if line and not line.isspace():
-                    yield json.loads(line.decode()), number, len(line)
+                    yield _as_unicode(json.loads(source := line.decode()), source), number, len(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 reason = f"line {number} is not one JSON value ({cause}): write one row a line"
@@ -99,7 +115,7 @@ def _elements(text: TextStream) -> Iterator[tuple[Any, int, int]]:
                 raise InputError(f"row {count} of the JSON array cannot be read ({cause}): correct it") from None
             buffer, at = buffer[at:] + more.decode(), 0
             continue
-        yield row, 0, end - at
+        yield _as_unicode(row, buffer[at:end]), 0, end - at
         at, count = between.end(), count + 1
         if not between[1]:
             if text.take().strip():

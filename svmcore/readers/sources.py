@@ -134,7 +134,7 @@ def _batches(file: IO[bytes], request: Request) -> Iterator[Table]:
 def _text_batches(text: TextStream, request: Request) -> Iterator[Table]:
     from svmcore.readers.arff_file import read_arff
     from svmcore.readers.delimited import read_delimited
-    from svmcore.readers.json_rows import read_json
+    from svmcore.readers.json_rows import has_row_on_second_line, read_json
     from svmcore.readers.libsvm import is_libsvm, read_libsvm
 
     head, expected = text.peek(), request.expected
@@ -142,7 +142,7 @@ def _text_batches(text: TextStream, request: Request) -> Iterator[Table]:
         raise InputError("the file is empty: check that the export finished")
     read = read_delimited
     if request.dialect.separator is None:
-        if _JSON.match(head):
+        if _JSON.match(head) or has_row_on_second_line(head, request):
             read = read_json
         elif _ARFF.match(head):
             read = read_arff

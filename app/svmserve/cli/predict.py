@@ -17,7 +17,7 @@ from svmserve.cli.places import FORMATS_READ, NameOrDefault, Url, Version, place
 from svmserve.cli.terminal import say, warn
 from svmserve.errors import Invalid
 
-_STANDARD_INPUT, _STANDARD_OUTPUT = Path("-"), Path("/dev/stdout")
+_DASH, _STANDARD_OUTPUT = Path("-"), Path("/dev/stdout")
 _FORMATS = "csv, tsv, jsonl, json or parquet"
 
 Input = Annotated[
@@ -67,11 +67,12 @@ def predict(
     from svmserve.cli.outputs import Destination, RejectsFile, TableFile
     from svmserve.spreadsheet import answer_columns
 
+    output = None if output == _DASH else output
     if output is None and sys.stdout is None:
         raise Invalid("standard output is closed: open it, or give --output")
     if ids is not None and url is None:
         raise Invalid("--ids names the rows in a server's prediction log: give --url too, or use --keep")
-    files = {"the input file": Path("/dev/stdin") if file is None or file == _STANDARD_INPUT else file}
+    files = {"the input file": Path("/dev/stdin") if file is None or file == _DASH else file}
     _check_apart(files | {"--output": output or _STANDARD_OUTPUT} | ({"--rejects": rejects} if rejects else {}))
     kind: Any = "predict_proba" if probabilities else "predict"
     asked: dict[str, Any] = {"scores": scores, "keep": keep or (), "interval": interval, "explain": explain}
@@ -110,7 +111,7 @@ def _readable(file: Path | None) -> Iterator[Path]:
 
     The copy has no name, so that no rows are left behind by a command that is killed.
     """
-    if file is not None and file != _STANDARD_INPUT:
+    if file is not None and file != _DASH:
         yield file
         return
     if sys.stdin is None or (file is None and sys.stdin.isatty()):

@@ -55,7 +55,9 @@ def test_each_format_holds_the_same_answers_and_only_spreadsheets_have_formulas_
             {"id": "'=b" if name == "o.tsv" else "=b", "prediction": "pear", "version": 1},
         ]
     parquet.write_table(pa.table({"weight": [1.5]}), "in.parquet")
-    assert predict(Path("in.parquet").read_bytes(), "-", "--format", "jsonl").out == '{"prediction":"plum"}\n'
+    assert (
+        predict(Path("in.parquet").read_bytes(), "-", "-o", "-", "--format", "jsonl").out == '{"prediction":"plum"}\n'
+    )
 
 
 def test_a_name_never_hides_another_format(predict):
@@ -79,6 +81,13 @@ def test_bad_rows_are_set_aside_with_their_cells_and_the_rest_keep_their_places(
     assert Path("r.csv").read_text() == "row,reason\n"
     assert "no row could be scored" in predict('{"weight": "ten", "row": 7}', "--rejects", "r.jsonl", status=1).err
     assert json.loads(Path("r.jsonl").read_text()).items() >= {"rejected_row": 0, "row": 7, "weight": "ten"}.items()
+
+
+@pytest.mark.parametrize("layout", ["{}\n{}\n", "[{},{}]"])
+def test_half_an_emoji_is_kept_and_set_aside_as_a_question_mark(predict, layout):
+    rows = [json.dumps({"id": "😀\ud83d", "weight": weight}) for weight in (1.5, "ten")]
+    assert predict(layout.format(*rows), "--keep", "id", "--rejects", "r.csv").rows[0]["id"] == "😀?"
+    assert csv.read_csv("r.csv")["id"].to_pylist() == ["😀?"]
 
 
 def test_a_run_that_fails_leaves_the_earlier_output(predict):

@@ -73,6 +73,12 @@ def test_a_line_that_is_no_json_and_a_request_row_with_no_column():
     assert [type(answer) for answer in scored(own, [{"sise": 1}, 7])] == [str, str]
 
 
+def test_json_lines_whose_first_line_was_cut():
+    own, cut = model("size", "colour"), "\n".join(map(json.dumps, ROWS[:3])).encode()[10:]
+    first, *rest = scored(own, cut)
+    assert "line 1 is not one JSON value" in first and rest == own.decision_function(ROWS[1:3]).tolist()
+
+
 def test_arrays_lists_and_sparse_rows():
     X = np.array([[n / 4, n % 3] for n in range(24)])
     for own in (svmcore.train(rows, X[:, 0] > 3, **OPTIONS) for rows in (X, sparse.csr_matrix(X))):
