@@ -14,11 +14,18 @@ from sklearn.datasets import load_iris
 
 import svmcore
 from benchmarks.honesty import SETS
-from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table
+from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table, from_r
 from benchmarks.timing import median_seconds, print_table
 from svmcore.arrays import as_dense
 
-TABLES = MAIN | FURTHER | HELD_OUT | {"iris": Table(partial(load_iris, return_X_y=True), "y")}
+# The intervals' constants were set before they were run on these.
+UNSEEN = {
+    "Boston": FURTHER["Boston"],
+    "car_prices": FURTHER["car_prices"],
+    "HousePrices": Table(from_r("AER", "HousePrices"), "price", "svr"),
+    "CollegeDistance": Table(from_r("AER", "CollegeDistance"), "score", "svr"),
+}
+TABLES = MAIN | FURTHER | HELD_OUT | UNSEEN | {"iris": Table(partial(load_iris, return_X_y=True), "y")}
 EXPLAINED = [
     ("iris", {}),
     ("concrete", {}),
@@ -29,8 +36,8 @@ EXPLAINED = [
     ("spam", {}),
     ("magic04", {"kernel": "poly"}),
 ]
-# The method's constants were set before it was run on the last four.
 REGRESSIONS = ["housing", "cpusmall", "concrete", "bikeshare", "wine", "ames", "CPS1988", *list(HELD_OUT)[-4:]]
+REGRESSIONS += UNSEEN
 # Each with a precision that its model can reach.
 PRECISIONS = {"magic04": 0.9, "adult": 0.8, "Telco": 0.65, "mlc_churn": 0.9, "bank": 0.5, "spam": 0.95, "cells": 0.75}
 # Those of the benchmark of honest scores, whose new rows are of other groups or later days.
