@@ -62,7 +62,8 @@ def _pattern(part):
         return ".*?"
     if part.isspace():
         return r"\s*"
-    return f"({_MEASURE})" if re.fullmatch(_MEASURE, part) else re.escape(part)
+    # NumPy pads a figure with spaces in place of its last zeros.
+    return f"({_MEASURE}) *" if re.fullmatch(_MEASURE, part) else re.escape(part)
 
 
 def _near(shown, actual):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -88,6 +89,15 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypa
             assert missing_line(example.shown, output) is None, f"{example.code}printed\n{output}"
         for address in re.findall(r"<(http://127\.0\.0\.1:(?!8000)\S+)>", text):
             assert server.http.get(address, follow_redirects=True).status_code == 200, address
+
+
+def test_no_two_pages_train_the_same_model():
+    """A reader follows them in one checkout, where the second page would get other version numbers than it shows."""
+    trained = Counter()
+    for page in RUNNABLE:
+        code = "".join(example.code for example in examples(page.read_text()))
+        trained.update(set(re.findall(r'(?:svmserve train .*--model |/train\?model=|client\.train\(")([\w-]+)', code)))
+    assert [name for name, pages in trained.items() if pages > 1] == [] and "churn" in trained
 
 
 def settings_of(text):
