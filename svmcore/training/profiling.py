@@ -34,14 +34,25 @@ _ROUNDING = 1e-4
 def profile_of(
     dataset: Dataset, encoder: Encoder, machine: Machine, threshold: Threshold | None, held_out: HeldOut | None
 ) -> Profile:
-    """With nothing held out it counts no predictions, since those for the rows that were fitted are unlike new ones."""
+    """With nothing held out it counts no predictions, since those for the rows that were fitted are unlike new ones.
+
+    Rows held out in time are only the latest, while the inputs are those of every period. So that the two describe the
+    same traffic, the model's own predictions for the profile's rows are counted then.
+    """
+
+    def answers(rows: Indices) -> NDArray[Any]:
+        own = Predictions.of(machine, encoder.transform(dataset.table.take(rows)), dataset.min_prediction)
+        return decided(HeldOut(dataset, rows, own), threshold).predictions.predicted
+
     marginals = Marginals.of(encoder)
     width = len(marginals) if encoder.sparse else encoder.n_features
     rows = _sample(dataset.weight, int(np.clip(_MOST_VALUES // width, _FEWEST_ROWS, _MOST_ROWS)))
     X, flags = encoder.unmapped(dataset.table.take(rows))
     flags |= _alone_in_their_level(dataset, encoder, rows)
     values, predicted, scored = marginals.values(X, flags), None, rows[:0]
-    if held_out is not None:
+    if held_out is not None and dataset.splitter.times is not None:
+        predicted, scored = answers(rows), rows
+    elif held_out is not None:
         sample = _sample(held_out.weight, _MOST_ROWS)
         predicted, scored = held_out.predictions.predicted[sample], held_out.rows[sample]
     cuts = [*_input_cuts(marginals, values), _prediction_cuts(dataset, predicted, rows)]
@@ -55,11 +66,9 @@ def profile_of(
         _measure_design_effects(profile, 0, values, groups[rows])
         if predicted is not None:
             _measure_design_effects(profile, len(marginals), predicted[None], groups[scored])
-    if predicted is not None:
-        some = np.sort(np.random.default_rng(0).permutation(len(scored))[:_FEWEST_ROWS])
-        own = Predictions.of(machine, encoder.transform(dataset.table.take(scored[some])), dataset.min_prediction)
-        fitted = decided(HeldOut(dataset, scored[some], own), threshold).predictions.predicted
-        _allow_for_other_models(profile, predicted[some], fitted)
+    if held_out is not None:
+        some = _sample(held_out.weight, _FEWEST_ROWS)
+        _allow_for_other_models(profile, held_out.predictions.predicted[some], answers(held_out.rows[some]))
     return profile
 
 

@@ -121,6 +121,17 @@ def test_an_unstable_model_is_not_held_to_the_predictions_of_its_folds():
     assert normal_model(2000, 3).profile.design_effects.max() == pytest.approx(1, abs=0.1)
 
 
+def test_a_model_validated_in_time_expects_the_predictions_of_all_its_periods():
+    def rows(seed):
+        random = np.random.default_rng(seed)
+        return pd.DataFrame({"week": random.uniform(0, 100, 600), "x": random.normal(size=600)})
+
+    past, new = rows(0), rows(1)
+    model = svmcore.train(past, past.week + past.x, kernel="linear", time="week")
+    assert not report(model, new).drifted
+    assert report(model, new[new.week > 80]).predictions.drifted
+
+
 @pytest.mark.parametrize(("n", "m"), [(3, 3), (10, 400), (40, 40), (300, 300), (2000, 1), (2000, 20)])
 def test_the_stated_chance_is_no_less_than_the_true_one_summed_over_all_samples(n, m):
     a, b = (grid.ravel() for grid in np.meshgrid(np.arange(n + 1), np.arange(m + 1)))
