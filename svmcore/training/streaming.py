@@ -73,8 +73,9 @@ def read_or_sample(
     again = isinstance(source, bytes) or (isinstance(source, str | os.PathLike) and os.path.isfile(source))
     if beside or not again or not _may_use_landmarks(spec) or limits.bytes <= WHOLE_BYTES:
         return file.whole(limits), None
-    with suppress(TooManyBytes):
-        return file.whole(replace(limits, bytes=WHOLE_BYTES)), None
+    if (len(source) if isinstance(source, bytes) else os.path.getsize(source)) <= WHOLE_BYTES:
+        with suppress(TooManyBytes):
+            return file.whole(replace(limits, bytes=WHOLE_BYTES)), None
 
     def size(width: int) -> int:
         return int(np.clip(SAMPLE_CELLS // width, *SAMPLE_ROWS))
@@ -105,46 +106,50 @@ def _may_use_landmarks(spec: TrainSpec) -> bool:
 def fit_large_file(
     file: LargeFile, sample: Dataset, encoder: Encoder, trainer: Trainer, tuning: Tuning | None, control: Control
 ) -> tuple[Fit, Counts]:
-    with closing(EncodedRows(file, encoder, sample.classes, control.part(None, 0, 0.2))) as rows:
-        fit = trainer.fit(tuning, control.part(None, 0.2, 1), rows.batches)
+    with closing(EncodedRows(file, encoder, sample.classes, control.part(None, 0.05, 0.15))) as rows:
+        fit = trainer.fit(tuning, control, rows.batches)
     notes = (f"{rows.unlabelled:,} row(s) with no target were left out",) if rows.unlabelled else ()
     return fit, Counts(rows.count, rows.unlabelled, sample.min_prediction if rows.least_target >= 0 else None, notes)
 
 
 class EncodedRows:
-    """Every row of a large file that has a target and a weight, encoded, in a temporary file."""
+    """Every row of a large file that has a target and a weight, as the solver is to see it, in a temporary file."""
 
     def __init__(self, file: LargeFile, encoder: Encoder, classes: list[Label] | None, control: Control) -> None:
+        self._file, self._encoder, self._classes, self._control = file, encoder, classes, control
         self.count = self.unlabelled = 0
         self.least_target = np.inf
         self._spool: IO[bytes] = TemporaryFile()  # noqa: SIM115 (see close)
         self._shapes: list[tuple[int, int, bool]] = []
-        try:
-            for table in file.batches(encoder.names[j] for j in encoder.used if encoder.named):
-                control.report((table.start + len(table)) / file.rows)
-                self._add(table, file.spec, encoder, classes)
-        except BaseException as error:
-            self.close()
-            if isinstance(error, OSError):
-                remedy = "free some, or set TMPDIR to a larger disk"
-                raise InputError(f"{gettempdir()} has no room for the encoded rows ({error}): {remedy}") from None
-            raise
 
     def close(self) -> None:
         with suppress(OSError):
             self._spool.close()
 
     def batches(self, mapped: Callable[[Matrix], Matrix], target: Callable[[Floats], Floats]) -> Iterator[Batch]:
-        """One pass, with the rows and the targets as the solver is to see them."""
+        """One pass. The first writes the file, so every pass must name the same `mapped`."""
+        if not self._shapes:
+            self._write(mapped)
         position = 0
         for rows, width, dense in self._shapes:
             self._spool.seek(position)
             *parts, codes, targets, weight, numbers = (np.load(self._spool) for _ in range(5 if dense else 7))
             position = self._spool.tell()
             X = parts[0] if dense else csr(*parts, (rows, width))  # type: ignore[call-arg]
-            yield Batch(mapped(X), codes, target(targets), weight, numbers)
+            yield Batch(X, codes, target(targets), weight, numbers)
 
-    def _add(self, table: Table, spec: TrainSpec, encoder: Encoder, classes: list[Label] | None) -> None:
+    def _write(self, mapped: Callable[[Matrix], Matrix]) -> None:
+        encoder = self._encoder
+        try:
+            for table in self._file.batches(encoder.names[j] for j in encoder.used if encoder.named):
+                self._control.report((table.start + len(table)) / self._file.rows)
+                self._add(table, mapped)
+        except OSError as error:
+            remedy = "free some, or set TMPDIR to a larger disk"
+            raise InputError(f"{gettempdir()} has no room for the encoded rows ({error}): {remedy}") from None
+
+    def _add(self, table: Table, mapped: Callable[[Matrix], Matrix]) -> None:
+        spec, encoder, classes = self._file.spec, self._encoder, self._classes
         try:
             found = labelled(table, spec.target, None, spec.weight, classes=classes, numeric=classes is None)
         except NothingToLearn as nothing:
@@ -162,7 +167,7 @@ class EncodedRows:
             codes = np.zeros(len(y), np.intp) if classes is None else _codes(y, classes, part)
             targets = (y if classes is None else codes).astype(np.float64)
             self.least_target = min(self.least_target, float(targets.min()))
-            X = encoder.encode(part).X
+            X = mapped(encoder.encode(part).X)
             self._shapes.append((len(rows), encoder.n_features, is_dense(X)))
             matrix = [X] if is_dense(X) else [X.data, X.indices, X.indptr]
             for array in (*matrix, codes, targets, weight[rows], table.start + part.rows):
