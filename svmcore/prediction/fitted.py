@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmcore import threads
-from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain
+from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain, totals
 from svmcore.errors import InputError
 from svmcore.kernels.matrices import ONE_TASK, in_tasks
 from svmcore.params import CLASSIFIERS
@@ -185,11 +184,18 @@ def linear_weights(dual_coef: Floats, n_support: Indices, vectors: Matrix) -> Ma
     import scipy.sparse
 
     values, pairs, columns = pair_coefficients(dual_coef, n_support)
-    shape = (max(1, math.comb(len(n_support), 2)), vectors.shape[0])
-    coefficients = scipy.sparse.csr_matrix((values, (pairs, columns)), shape)
-    if not is_dense(vectors) or not len(vectors):
-        return coefficients @ vectors
-    # Summed around one of the vectors, so that w comes out the same on every processor even far from the origin.
-    data = coefficients.data.tolist()
-    totals = [math.fsum(data[start:stop]) for start, stop in pairwise(coefficients.indptr.tolist())]
-    return coefficients @ (vectors - vectors[0]) + np.outer(totals, vectors[0])
+    count, last = max(1, math.comb(len(n_support), 2)), vectors.shape[0]
+    if is_dense(vectors) and last:
+        # Summed around one of the vectors, so that w comes out the same on every processor even far from the origin.
+        values = np.concatenate([values, _exact_totals(pairs, values, count)])
+        pairs, columns = np.concatenate([pairs, np.arange(count)]), np.concatenate([columns, np.full(count, last)])
+        vectors = np.concatenate([vectors, vectors[:1]])
+        vectors[:last] -= vectors[last]
+    return scipy.sparse.csr_matrix((values, (pairs, columns)), (count, vectors.shape[0])) @ vectors
+
+
+def _exact_totals(bins: Indices, values: Floats, count: int) -> Floats:
+    """Sums that keep their digits when they cancel: the values' leading parts lie on a grid, and add up exactly."""
+    grid = np.ldexp(4.0, np.frexp(totals(bins, np.abs(values), count))[1])[bins]
+    leading = (values + grid) - grid
+    return totals(bins, leading, count) + totals(bins, values - leading, count)
