@@ -18,7 +18,10 @@ as_int = cast(Callable[[Any], int], np.int64)
 _INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # Numba renews a cached function only when its own file changes, but these files' code is compiled into others.
 _SHARED = (
-    *(f"kernels/{name}.py" for name in ("jit", "layout", "program", "simd", "tiles", "vectors")),
+    *(
+        f"kernels/{name}.py"
+        for name in ("jit", "layout", "program", "products", "simd", "tiles", "transposing", "vectors")
+    ),
     *(f"solver/{name}.py" for name in ("elimination", "problem", "selection", "smo")),
     *("svm/formulations.py", "prediction/multiclass.py", "prediction/scoring.py"),
 )

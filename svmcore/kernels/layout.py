@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense, plain
-from svmcore.kernels.jit import compiled, inner, reordered
+from svmcore.kernels.jit import as_int, compiled, inner, reordered
 from svmcore.kernels.program import ABSOLUTE, SQUARED, largest_gamma
-from svmcore.kernels.simd import aligned, lanes
+from svmcore.kernels.simd import SQUARE, aligned, lanes, transpose
 
 # Shares of filled rows at which the kinds cost about the same.
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.12
@@ -27,7 +27,7 @@ _SPARSE_OVERHEAD = 8  # what having any sparse columns adds to a value's cost, i
 _EXPAND_FROM = {SQUARED: 8, ABSOLUTE: 6}  # dense columns
 _EXPAND_REACH, _SPARSE_REACH = 30.0, 1e3  # the greatest `reaches` at which norms may stand in for differences
 _OUTLIERS, _OUTLIER_REACH = 0.02, 300.0  # the share of rows that may lie past `_EXPAND_REACH`, and how far
-_SAMPLE = 1024
+_SAMPLE, _SAMPLE_VALUES = 1024, 2**19
 _NO_STARTS, _NO_INDICES = np.empty(0, np.intp), np.empty(0, np.int32)
 SPARSE_SQUARES, SPARSE_MAGNITUDES, DENSE_SQUARES, DENSE_SUMS = range(4)
 
@@ -71,7 +71,7 @@ class TileLayout(NamedTuple):
         rows, width = X.shape
         centre = np.zeros(width)
         if is_dense(X):
-            sample = X[:: max(1, rows // _SAMPLE)]
+            sample = X[:: max(1, rows // min(_SAMPLE, max(128, _SAMPLE_VALUES // max(1, width))))]
             if centred and rows:
                 few = np.sort(sample[:: max(1, len(sample) // 32)], axis=0)
                 centre = few[len(few) // 2].copy()
@@ -282,6 +282,23 @@ def _sort_entries(
 
 
 @compiled
+def turn(dense: Reals, members: Indices, first: int, last: int, strips: Reals) -> None:
+    """Put columns `first` to `last` of the rows `members` in `strips`. A member of -1 leaves its lane as it is."""
+    size, starts = lanes(dense), np.empty(SQUARE, np.int64)
+    for lane in range(0, len(members), SQUARE):
+        some, strip, place = members[lane : lane + SQUARE], strips[lane // size], lane % size
+        present = 0
+        for at in range(len(some)):
+            starts[at], present = some[at] * dense.shape[1] + first, present + (some[at] >= 0)
+        done = (last - first) // SQUARE * SQUARE if present == SQUARE else 0
+        for column in range(0, done, SQUARE):
+            transpose(dense, starts, column, strip, column * size + place, size)
+        for at in range(len(some)):
+            for column in range(done, last - first if some[at] >= 0 else 0):
+                strip[column, place + at] = dense[some[at], first + column]
+
+
+@compiled
 def _pack(rows: PackedRows, members: Indices, width: int, n_rare: int) -> tuple[Any, Any, Any, Any, Any]:
     dense, bounds, columns, values, row_norms = rows
     size = lanes(dense)
@@ -289,12 +306,11 @@ def _pack(rows: PackedRows, members: Indices, width: int, n_rare: int) -> tuple[
     strips = aligned(np.zeros(count * width * size + 16, dense.dtype)).reshape(count, width, size)
     norms = np.zeros((4, count * size), dense.dtype)
     starts = np.zeros(n_rare + 2, np.intp)
+    turn(dense, members, as_int(0), dense.shape[1], strips)
     for lane in range(len(members)):
         row, strip = members[lane], strips[lane // size]
         if row < 0:
             continue
-        for column in range(dense.shape[1]):
-            strip[column, lane % size] = dense[row, column]
         for kind in range(4 if len(row_norms) else 0):
             norms[kind, lane] = row_norms[row, kind]
         if len(bounds):

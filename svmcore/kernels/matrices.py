@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmcore import resources, threads
-from svmcore.arrays import Floats, Indices, Matrix, Reals
+from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense
 from svmcore.control import Control
 from svmcore.kernels import tiles
 from svmcore.kernels.layout import PackedRows, Panel, TileLayout
@@ -47,6 +47,15 @@ def in_tasks(work: Callable[[slice], object], count: int, cost: float, control: 
         work(slice(number * step, (number + 1) * step))
 
     threads.run(task, -(-count // step), cores)
+
+
+def take_rows(X: Matrix, index: Indices, control: Control) -> Matrix:
+    """`X[index]`. Dense rows are copied on every thread, since fresh memory is slow to come by."""
+    if not is_dense(X):
+        return X[index]
+    copy = np.empty((len(index), X.shape[1]))
+    in_tasks(lambda at: X.take(index[at], 0, copy[at], "clip"), len(index), 100 * X.shape[1], control)
+    return copy
 
 
 class Evaluator:

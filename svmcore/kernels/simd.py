@@ -21,6 +21,7 @@ from svmcore.kernels.jit import compiled
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Four strips of sums and one of data must fit the register file: 32 x 64 bytes with AVX-512, about 512 bytes otherwise.
 STRIP_BYTES = 256 if "+avx512f" in _FEATURES else 64
+SQUARE = 8  # the side of what `transpose` turns in registers; a strip has a multiple of it in lanes
 _TAG_MASK = 2**11 - 1
 MAX_TAG = _TAG_MASK + 1
 
@@ -218,6 +219,46 @@ def _top_tag(_: Any, strip: Any) -> Any:
     return types.int64(strip), generate
 
 
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at `offset`, which may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, word = (
+            builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read, into L2, data
+
+    return types.void(array, offset), generate
+
+
+def _transpose(_: Any, source: Any, starts: Any, column: Any, target: Any, offset: Any, stride: Any) -> Any:
+    """target[offset + j stride + i] = source[starts[i] + column + j], for i and j under `SQUARE`, in flat arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line, integer = ir.VectorType(context.get_data_type(source.dtype), SQUARE), ir.IntType(64)
+
+        def item(number: int, at: Any) -> Any:
+            return builder.gep(context.make_array(signature.args[number])(context, builder, values[number]).data, [at])
+
+        places = [builder.add(builder.load(item(1, integer(i))), values[2]) for i in range(SQUARE)]
+        lines = [builder.load(builder.bitcast(item(0, place), line.as_pointer()), align=4) for place in places]
+        half = SQUARE // 2
+        zips = [[start + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for start in (0, half)]
+        picks = [ir.VectorType(ir.IntType(32), SQUARE)(pick) for pick in zips]
+        for _ in range(SQUARE.bit_length() - 1):  # perfect shuffles
+            lines = [builder.shuffle_vector(lines[i], lines[i + half], pick) for i in range(half) for pick in picks]
+        for j, value in enumerate(lines):
+            place = builder.add(values[4], builder.mul(values[5], integer(j)))
+            builder.store(value, builder.bitcast(item(3, place), line.as_pointer()), align=4)
+
+    signature = types.void(source, starts, types.int64, target, types.int64, types.int64)
+    return (signature, generate) if source.dtype == target.dtype else None
+
+
+prefetch, transpose = map(intrinsic, (_prefetch, _transpose))
 lanes, load, store, splat = map(intrinsic, (_lanes, _load, _store, _splat))
 fma, magnitude, larger, smaller, exp2 = map(intrinsic, (_fma, _magnitude, _larger, _smaller, _exp2))
 total, tagged, top_tag = map(intrinsic, (_total, _tagged, _top_tag))

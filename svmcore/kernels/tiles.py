@@ -280,7 +280,10 @@ def diagonal(program: Floats, rows: PackedRows) -> Floats:
     count, size = len(rows.dense), lanes(program)
     padded = (count + size - 1) // size * size
     tiles, out = np.zeros((3, 1, padded)), np.empty(padded)
-    for row in range(count):
+    uses_dot = False
+    for line in range(len(program)):
+        uses_dot |= program[line, MEASURE] == DOT
+    for row in range(count if uses_dot else 0):
         tiles[DOT, 0, row] = square_and_sum(rows.dense[row])[0] + (rows.norms[row, 0] if len(rows.bounds) else 0.0)
     apply_kernel(program, tiles, as_int(0), padded, out)
     return out[:count]

@@ -3,6 +3,9 @@
 Ka is brought up to date from the net change in a since the last audit. A row with no coefficient adds nothing to either
 objective, and bears on the gap only if its gradient lies near the levels. It is therefore computed in float32 for as
 long as a bound on that error (`kernels/rounding.py`) proves it to be clear of them, and in float64 from then on.
+
+Where the values are float64's own, rounded for storage, the bound is usually so small that it is added to the gap, and
+nothing is computed again.
 """
 
 from typing import Any
@@ -16,6 +19,7 @@ from svmcore.solver.gram import Gram
 from svmcore.solver.problem import Audit, DualProblem, audit_point
 from svmcore.solver.selection import HIGH, LOW, gradient_range
 
+ROUNDED_SHARE = 0.09  # of the tolerance; a descent aims a tenth under it
 _WORTH_SCREENING = 1e8  # dense columns times kernel values
 _WIDEST_DOUBT = 0.3  # of the support vectors' mean score, past which too many rows would be computed twice
 
@@ -46,17 +50,24 @@ class Auditor:
         moved, support = change.nonzero()[0], coefficients.nonzero()[0]
         dear = np.count_nonzero(self._screened) * len(support) * self._gram.cost > _WORTH_SCREENING
         self._doubt += self._gram.rounding(moved, change[moved]) if dear and dtype is np.float32 else np.inf
+        if self._gram.is_rounded and not self._problem.relative and 2 * self._doubt < ROUNDED_SHARE * tol:
+            self._update_screened(change)
+            audit = audit_point(self._problem, a, self._Ka, self._gram.diagonal, tol - 2 * self._doubt)
+            return audit._replace(gap=audit.gap + 2 * self._doubt)
         if self._doubt < np.inf:
             self._settle(self._problem.rows[a != 0])
         if self._doubt == np.inf or not self._doubt < _WIDEST_DOUBT * np.abs(self._Ka[support]).mean():
             self._settle(self._screened)
-        screened = self._screened.nonzero()[0]
-        self._Ka[screened] += self._times(screened, change, np.float32)
+        self._update_screened(change)
         while True:
             audit = audit_point(self._problem, a, self._Ka, self._gram.diagonal, tol)
             if not self._screened.any() or not len(near := self._near_the_levels(a, audit.g)):
                 return audit
             self._settle(near)
+
+    def _update_screened(self, change: Floats) -> None:
+        screened = self._screened.nonzero()[0]
+        self._Ka[screened] += self._times(screened, change, np.float32)
 
     def _settle(self, chosen: Indices | NDArray[np.bool_]) -> None:
         """Compute these rows afresh in float64, unless they are in it already."""

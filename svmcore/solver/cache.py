@@ -9,10 +9,10 @@ from svmcore.control import Control
 from svmcore.kernels.jit import compiled
 from svmcore.kernels.layout import Panel
 from svmcore.kernels.matrices import empty_matrix, in_tasks, padded
+from svmcore.kernels.transposing import mirror
 from svmcore.kernels.vectors import add_rows
 from svmcore.solver.gram import Gram, TiledGram
-
-_READ_COST = 20
+from svmcore.solver.stored import GATHER_COST, READ_COST
 
 
 class RowCache:
@@ -50,7 +50,7 @@ class RowCache:
         def add(part: slice) -> None:
             add_rows(self.values, slots, weights, part.start, sums[part])
 
-        in_tasks(add, len(sums), _READ_COST * len(slots), control)
+        in_tasks(add, len(sums), READ_COST * len(slots), control)
         return sums
 
 
@@ -68,10 +68,14 @@ class CachedGram(Gram):
         if dtype is np.float64:
             return source.block(rows, dtype, control)
         values, slots, block = self._cache.values, self._cache.slots[rows], empty_matrix(len(rows), len(rows), dtype)
-        in_tasks(lambda part: _gather(values, slots[part], rows, block[part]), len(rows), 100 * len(rows), control)
-        if len(missing := np.flatnonzero(slots < 0)):
-            data, index = source.rows(dtype), source.index[rows]
-            source.evaluator.fill(data, index[missing], source.panel(index, dtype), block, missing, control)
+        among = source.block(rows[slots < 0], dtype, control) if slots.min() < 0 else block
+        in_tasks(
+            lambda at: _gather(values, slots, rows, among, at.start, at.stop, block),
+            len(rows),
+            GATHER_COST * len(rows),
+            control,
+        )
+        mirror(block, len(rows))
         return block
 
     def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
@@ -91,10 +95,16 @@ class CachedGram(Gram):
 
 
 @compiled
-def _gather(values: Reals, slots: Indices, columns: Indices, block: Reals) -> None:
-    for row in range(len(slots)):
-        if slots[row] >= 0:
-            source, target = values[slots[row]], block[row]
-            for at in range(len(columns)):
-                target[at] = source[np.uintp(columns[at])]
-            target[len(columns) :] = 0
+def _gather(values: Reals, slots: Indices, rows: Indices, among: Reals, first: int, last: int, block: Reals) -> None:
+    """Lines `first` to `last` of the lower triangle. A value is in either row's slot, or else in `among`."""
+    places = np.cumsum(slots < 0) - 1
+    for i in range(first, min(last, len(rows))):
+        line = block[i]
+        if slots[i] >= 0:
+            source = values[slots[i]]
+            for j in range(i + 1):
+                line[j] = source[np.uintp(rows[j])]
+        else:
+            for j in range(i + 1):
+                line[j] = values[slots[j], rows[i]] if slots[j] >= 0 else among[places[i], places[j]]
+        line[len(rows) :] = 0

@@ -13,7 +13,7 @@ from svmcore.arrays import Floats, Indices, Matrix, Reals
 from svmcore.control import Control
 from svmcore.kernels import Kernel, tiles
 from svmcore.kernels.layout import PackedRows, Panel, TileLayout
-from svmcore.kernels.matrices import ONE_TASK, Evaluator, empty_matrix
+from svmcore.kernels.matrices import ONE_TASK, Evaluator
 from svmcore.kernels.rounding import float32_errors, is_bounded
 from svmcore.solver.symmetric import symmetric_times
 
@@ -29,6 +29,7 @@ class Gram(ABC):
     cost: float  # of one value, in dense columns
     block_size, largest_block, part_size = 512, 1024, 2**13  # variables: see descent.py
     max_parallel = 1024  # problems solved side by side
+    is_rounded = False  # whether what it gives for float32 is float64's values, rounded to far more digits
 
     def subset(self, rows: Indices) -> Self:
         part = copy.copy(self)
@@ -113,26 +114,3 @@ class TiledGram(Gram):
             panel = self.panel(self.index[sources[at : at + step]], dtype)
             result += self.evaluator.times(data, index, panel, weights[at : at + step], control)
         return result
-
-
-class StoredGram(Gram):
-    """A Gram matrix that the user computed."""
-
-    def __init__(self, matrix: Floats) -> None:
-        self._matrix = matrix
-        self.index = np.arange(len(matrix))
-        self.diagonal = matrix.diagonal().copy()
-        self.cost = 100.0
-
-    def block(self, rows: Indices, dtype: Any, control: Control) -> Reals:
-        block = empty_matrix(len(rows), len(rows), dtype)
-        block[:, len(rows) :] = 0
-        block[:, : len(rows)] = self._matrix[np.ix_(self.index[rows], self.index[rows])]
-        return block
-
-    def times(self, targets: Indices, sources: Indices, weights: Floats, dtype: Any, control: Control) -> Floats:
-        result = np.zeros(len(self._matrix))
-        for at in range(0, len(sources), 256):
-            control.pulse()
-            result += weights[at : at + 256] @ self._matrix[self.index[sources[at : at + 256]]]
-        return result[self.index[targets]]

@@ -8,6 +8,7 @@ from svmcore.arrays import Floats, Indices
 from svmcore.kernels.jit import as_int, compiled, inner
 
 LOW, HIGH, LEVEL, FREE = range(4)
+_FLOOR_RANK = 16
 
 
 @compiled
@@ -58,12 +59,24 @@ def _offer(keys: Floats, items: Indices, key: float, item: int) -> None:
 
 
 @compiled
+def _largest(values: Floats, stride: int, count: int, floor: float) -> tuple[Floats, Indices]:
+    """A heap of the `count` largest among every `stride`th value, and their places: -1 where too few reach `floor`."""
+    keys, items, least = np.full(count, -np.inf), np.full(count, -1, np.intp), -np.inf
+    for at in range(0, len(values), stride):
+        value = values[np.uintp(at)]
+        if (value >= floor) & (value > least):
+            _offer(keys, items, value, at)
+            least = keys[0]
+    return keys, items
+
+
+@compiled
 def working_set(
     a: Floats, g: Floats, lo: Floats, hi: Floats, groups: Any, ends: Floats, last: Indices, size: int
 ) -> Indices:
     """The next block: the last block's free variables, up to half of `size`, and the worst violators from each end."""
     block, taken, count = np.empty(size, np.intp), np.zeros(len(a), np.bool_), 0
-    surplus = -(size // 2)
+    surplus, violations = -(size // 2), np.empty(len(a))
     for at in last:
         surplus += lo[at] < a[at] < hi[at]
     for at in last:  # oldest first, so those that make way have had their turn
@@ -76,11 +89,12 @@ def working_set(
         group, sign = end // 2, 1.0 if end % 2 else -1.0
         bounds = lo if end % 2 else hi
         room = (size - count) // (2 * len(ends) - end)
-        keys, items = np.full(room, -np.inf), np.full(room, -1, np.intp)
         for at in range(len(a)):
-            if (sign * g[at] > keys[0]) & (a[at] != bounds[at]) & (groups[at] == group) & (not taken[at]):
-                _offer(keys, items, sign * g[at], at)
-        for at in items:
+            eligible = (a[at] != bounds[at]) & (groups[at] == group) & (not taken[at])
+            violations[at] = sign * g[at] if eligible else -np.inf
+        # A heap is slow to take in items, so it is offered only those above a floor that about 1.5 `room` pass.
+        floor = _largest(violations, 1 + room // _FLOOR_RANK, as_int(_FLOOR_RANK * 3 // 2), -np.inf)[0][0]
+        for at in _largest(violations, as_int(1), room, floor)[1]:
             if at >= 0:
                 block[count], taken[at] = at, True
                 count += 1

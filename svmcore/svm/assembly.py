@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmcore.arrays import Floats, Matrix, totals
+from svmcore.control import Control
+from svmcore.kernels.matrices import take_rows
 from svmcore.params import Params, StopReason
 from svmcore.prediction import Certificate
 from svmcore.prediction.fitted import Machine, linear_weights
@@ -26,7 +28,7 @@ _REMEDIES = {
 
 
 def assemble(
-    params: Params, X: Matrix, weight: Floats, unique: UniqueRows, gram: Gram, solved: PairSolutions
+    params: Params, X: Matrix, weight: Floats, unique: UniqueRows, gram: Gram, solved: PairSolutions, control: Control
 ) -> Machine:
     groups, figures = len(unique.starts) - 1, solved.figures
     support = (solved.table[0].any(axis=0)[unique.of_row] & (weight > 0)).nonzero()[0]
@@ -43,7 +45,10 @@ def assemble(
     sign = -1.0 if groups == 2 else 1.0  # a lone pair's score favours its second class
     dual_coef, intercept = sign * coef + 0.0, sign * figures["intercept"]
     n_support = np.bincount(unique.codes[unique.of_row[support]], minlength=groups)
-    vectors = np.empty((0, X.shape[1])) if params.kernel is None else X[support]
+    # Under a control of its own: a fit that has come this far is not to be lost to its deadline.
+    vectors = (
+        np.empty((0, X.shape[1])) if params.kernel is None else take_rows(X, support, Control(n_jobs=control.n_jobs))
+    )
     if isinstance(gram, LinearGram) and gram.layout.centre.any():
         intercept -= linear_weights(dual_coef, n_support, vectors) @ gram.layout.centre
     certificate = certificate_of(figures)

@@ -32,4 +32,4 @@ class ExactFitter:
             weights = weights * np.take(params.class_weight, self.unique.codes)
         solved = self.solver.solve(params, weights, keep, control)
         check_outcomes(params, solved.figures["outcome"], self.solver.classes, self._labels)
-        return assemble(params, self._X, weight, self.unique, self.solver.gram, solved)
+        return assemble(params, self._X, weight, self.unique, self.solver.gram, solved, control)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from svmcore.control import Control
 from svmcore.kernels.matrices import ONE_TASK
 from svmcore.params import Params
 from svmcore.solver.cache import CachedGram
-from svmcore.solver.dense_blocks import BlockGram, BlockStore
+from svmcore.solver.dense_blocks import BlockStore
 from svmcore.solver.gram import Gram, TiledGram
+from svmcore.solver.stored import RoundedGram, StoredGram
 from svmcore.svm import strategy
 from svmcore.svm.small_pairs import SMALL_PAIR
 
@@ -38,10 +40,11 @@ class PairGrams:
             self.band_rows = [self._rows_of(band) for band in self.bands]
         self._band_blocks = BlockStore(gram, self.band_rows) if strategy.is_wide(gram) else None
 
-    def store_blocks(self) -> None:
-        """From now on, compute the whole of each pair's matrix."""
+    def store_blocks(self, dtype: Any) -> None:
+        """From now on, compute the whole of each pair's matrix, and hold it in `dtype`."""
         assert isinstance(self._gram, TiledGram)
-        self._classes = BlockStore(self._gram, [np.arange(*ends) for ends in pairwise(self._starts.tolist())])
+        edges = self._starts.tolist() if len(self._starts) > 3 else [0, self._starts[-1]]  # a lone pair shares nothing
+        self._classes = BlockStore(self._gram, [np.arange(*ends) for ends in pairwise(edges)], dtype)
 
     def of_pair(
         self, classes: tuple[int, ...], rows: Indices, params: Params, budget: float, keep: bool, control: Control
@@ -50,18 +53,20 @@ class PairGrams:
         gram = self._gram
         if not isinstance(gram, TiledGram):
             return gram.subset(rows)
-        if self._classes is None and not strategy.caches_rows(gram, len(rows), params, keep):
-            return gram.subset(rows)
         everyone = self._rows_of(classes)
+        if (store := self._classes) is not None:
+            matrix, source = (
+                store.matrix(classes if len(store.groups) > 1 else [0], control, keep),
+                gram.subset(everyone),
+            )
+            stored = StoredGram(matrix) if store.dtype is np.float64 else RoundedGram(matrix, source)
+            return stored.subset(everyone.searchsorted(rows))
+        if not strategy.caches_rows(gram, len(rows), params, keep):
+            return gram.subset(rows)
         if (whole := self._kept.get(classes)) is None:
-            if self._classes is not None:
-                whole = BlockGram(self._classes, classes, control)
-            elif keep and 2 * len(rows) >= len(everyone):
-                whole = CachedGram(gram.subset(everyone), budget)
-            else:
+            if not keep or 2 * len(rows) < len(everyone):
                 return CachedGram(gram.subset(rows), budget)
-            if keep:
-                self._kept[classes] = whole
+            whole = self._kept[classes] = CachedGram(gram.subset(everyone), budget)
         return whole.subset(everyone.searchsorted(rows))
 
     def whole(self, control: Control) -> Floats:
@@ -69,7 +74,7 @@ class PairGrams:
         if self._whole is None:
             gram, everyone = self._gram, np.arange(self._starts[-1])
             if strategy.is_wide(gram) and len(everyone) ** 2 * gram.cost > ONE_TASK:
-                self._whole = BlockStore(gram, [everyone]).blocks([0], control)[0][0]
+                self._whole = BlockStore(gram, [everyone]).matrix([0], control)
             else:
                 self._whole = gram.block(everyone, np.float64, control)
         return self._whole
@@ -77,7 +82,8 @@ class PairGrams:
     def of_bands(self, chosen: list[int], control: Control) -> Floats:
         """The float64 matrix of one band's rows, or of one's and then another's."""
         if self._band_blocks is not None:
-            return np.block(self._band_blocks.blocks(chosen, control))
+            matrix: Floats = self._band_blocks.matrix(chosen, control)
+            return matrix
         return self._gram.block(np.concatenate([self.band_rows[band] for band in chosen]), np.float64, control)
 
     def _rows_of(self, classes: Iterable[int]) -> Indices:

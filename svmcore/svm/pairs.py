@@ -79,7 +79,7 @@ class PairSolver:
         elif not self._piloted:
             share = functools.partial(self._support_share, params, weights, control.part(None, 0, 0))
             if strategy.stores_blocks(self.gram, np.diff(self._starts), weights, params, keep, share, control):
-                self._grams.store_blocks()
+                self._grams.store_blocks(strategy.stored_type(params, weights))
             self._piloted = True
         self._solve_large(params, weights, solved, UNFINISHED, keep, control)
         self.last = solved.table

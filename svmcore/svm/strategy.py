@@ -10,11 +10,14 @@ from svmcore import cuda, resources
 from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.errors import InputError
+from svmcore.kernels.rounding import is_bounded
 from svmcore.params import Params
-from svmcore.solver.gram import Gram, StoredGram, TiledGram
+from svmcore.solver.audit import ROUNDED_SHARE
+from svmcore.solver.gram import Gram, TiledGram
 from svmcore.solver.linear import LinearGram, coordinate_start, newton_start
 from svmcore.solver.problem import DualProblem, scales
 from svmcore.solver.solve import SAMPLE_STRIDE, Strategy
+from svmcore.solver.stored import ROUNDING_ERROR, StoredGram
 from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS
 
 CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
@@ -25,8 +28,9 @@ _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a st
 _ROWS_FOR_A_START = 1500
 _NEWTON_WIDTH = 400  # columns
 _SECONDS_A_COLUMN = 1e-10  # in one kernel value, on a slow core
-_STORED_SHARE_ONE, _STORED_SHARE_SEVERAL = 0.93, 0.6  # of a sample's rows that are support vectors, by pairs
-_PAST_CACHE = 2000  # columns, from which the tiles outgrow the processor's cache and BLAS gains more
+_STORED_SHARE_ONE, _STORED_SHARE_SEVERAL = 0.8, 0.5  # of a sample's rows that are support vectors, by pairs
+_PAST_CACHE = 2000  # columns, from which the tiles outgrow the processor's cache and `products` gains more
+_ROUNDED_FROM, _USUAL_COEFFICIENT = 4000, 4.0  # rows; the mean size of a coefficient on wide data, at most
 _STIFF = 1e4  # C |x|^2
 MAX_LANDMARKS = 8192  # a fit holds four matrices of this size squared
 _SLOW_NARROW, _SLOW_WIDE = 20_000**2, 100_000**2  # kernel values
@@ -139,13 +143,24 @@ def stores_blocks(
     rows = int(counts.sum())
     if not is_wide(gram) or isinstance(gram, LinearGram) or np.count_nonzero(weights) < 0.7 * rows:
         return False
-    largest = np.sort(counts)[-2:].prod() if len(counts) > 1 else 0
-    at_once = parallel_pairs(gram, math.comb(len(counts), 2), control)
-    values = rows**2 if keep else min(rows**2, (counts**2).sum() + 2 * at_once * largest)
-    if 8 * values > cache_bytes(params, control) or 0 <= params.max_iter < _STEPS_FOR_A_START:
+    values = rows**2
+    if len(counts) > 2:
+        within, at_once = (counts**2).sum(), parallel_pairs(gram, math.comb(len(counts), 2), control)
+        values = within + keep * (values - within) // 2 + at_once * np.sort(counts)[-2:].sum() ** 2
+    size = np.dtype(stored_type(params, weights)).itemsize
+    if size * values > cache_bytes(params, control) or 0 <= params.max_iter < _STEPS_FOR_A_START:
         return False
     least = _STORED_SHARE_SEVERAL if len(counts) > 2 else _STORED_SHARE_ONE
     return support_share(rows // SAMPLE_STRIDE) > least * (0.6 if gram.cost > _PAST_CACHE else 1)
+
+
+def stored_type(params: Params, weights: Floats) -> Any:
+    """Whole numbers halve a large matrix. They are chosen where the audit is likely to get by with their digits."""
+    if params.kernel is None or not is_bounded(params.kernel) or len(weights) < _ROUNDED_FROM:
+        return np.float64
+    error = ROUNDING_ERROR * min(params.C * weights.sum(), _USUAL_COEFFICIENT * len(weights))
+    absolute = params.type in ("svc", "svr", "nu_svr") and math.inf > params.C
+    return np.int32 if absolute and 2 * error < ROUNDED_SHARE * params.tol else np.float64
 
 
 def caches_rows(gram: Gram, rows: int, params: Params, refitted: bool) -> bool:

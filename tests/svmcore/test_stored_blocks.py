@@ -5,8 +5,15 @@ import pytest
 import scipy.sparse
 
 import svmcore
+from svmcore.control import Control
+from svmcore.kernels import rbf
+from svmcore.kernels.products import products
+from svmcore.solver import audit
 from svmcore.solver.dense_blocks import BlockStore
-from tests.svmcore.oracle import kkt_gap
+from svmcore.solver.gram import TiledGram
+from svmcore.solver.stored import ONE, ROUNDING_ERROR
+from svmcore.svm import strategy
+from tests.svmcore.oracle import kernel_of, kkt_gap
 
 
 @pytest.fixture
@@ -14,9 +21,9 @@ def computed(monkeypatch):
     """The blocks that a fit computes: their stores' sizes and their groups."""
     calls, compute = [], BlockStore._compute
 
-    def counting(store, first, second, control):
+    def counting(store, first, second, *rest):
         calls.append((len(store.gram.index), first, second))
-        return compute(store, first, second, control)
+        return compute(store, first, second, *rest)
 
     monkeypatch.setattr(BlockStore, "_compute", counting)
     return calls
@@ -62,3 +69,40 @@ def test_nothing_is_stored_past_the_cache_size_or_for_few_support_vectors(comput
     X, y = wide(1100, 2)
     assert svmcore.SVC(**options).fit(X + apart * y[:, None], y).converged_
     assert not any(call[0] == 1100 for call in computed)
+
+
+@pytest.mark.parametrize(("down", "across", "columns"), [(1, 1, 1), (7, 9, 255), (50, 33, 257), (200, 192, 1030)])
+def test_products_are_those_of_the_chosen_rows(down, across, columns):
+    random = np.random.default_rng(0)
+    X, lines = random.normal(size=(300, columns)), random.permutation(300)
+    expected = X[lines[:down]] @ X[lines[:across]].T
+    for lower, part in ((False, np.asarray), (True, np.tril)):
+        found = products(X, lines[:down], lines[:across], lower)[:down, :across]
+        assert np.abs(part(found - expected)).max() < 1e-11
+
+
+def test_a_rounded_value_is_within_its_bound():
+    X, groups, control = wide(1003, 2)[0], [np.arange(0, 1003, 5), np.arange(1003)[np.arange(1003) % 5 > 0]], Control()
+    store, rows = BlockStore(TiledGram(X, rbf(1.0), centred=True), groups, np.int32), np.concatenate(groups)
+    expected = kernel_of({"kernel": "rbf", "gamma": 1})(X[rows], X[rows])
+    for _ in ("computed", "put together from what was kept"):
+        error = np.abs(store.matrix([0, 1], control, keep=True)[:, :1003] / ONE - expected).max()
+        assert 0.9 * ROUNDING_ERROR < error < ROUNDING_ERROR
+
+
+@pytest.mark.parametrize(("name", "classes"), [("SVC", 2), ("SVC", 3), ("SVR", 9)])
+@pytest.mark.parametrize("tol", [1e-3, 1e-8])
+def test_rounded_values_stand_in_for_float64_only_where_their_bound_allows(monkeypatch, name, classes, tol):
+    """At 1e-8 the rounding alone is far more than the tolerance."""
+    (X, y), options, in_float64, times = wide(1100, classes), {"kernel": "rbf", "gamma": 1}, [], TiledGram.times
+
+    def counting(gram, targets, sources, weights, dtype, control):
+        in_float64.append(dtype is np.float64)
+        return times(gram, targets, sources, weights, dtype, control)
+
+    monkeypatch.setattr(strategy, "stored_type", lambda *_: np.int32)
+    monkeypatch.setattr(audit, "_WORTH_SCREENING", 0)
+    monkeypatch.setattr(TiledGram, "times", counting)
+    model = getattr(svmcore, name)(**options, tol=tol).fit(X, y)
+    assert any(in_float64) == (tol == 1e-8)
+    assert kkt_gap(name, options, model, X, y) <= model.kkt_gap_ + 1e-12 <= tol

@@ -11,8 +11,10 @@ from svmcore.control import Control
 from svmcore.kernels import Kernel
 from svmcore.kernels.layout import PackedRows, TileLayout
 from svmcore.kernels.matrices import Evaluator
+from svmcore.kernels.products import ACROSS, DOWN, corners_of, products
+from svmcore.kernels.transposing import copy_transposed
 
-_CHUNK, _BAND = 2048, 256  # rows and columns of one product
+_CHUNK = 2000  # rows of one product; lines a power of two apart would crowd the same sets of the cache
 
 
 class LandmarkKernel:
@@ -45,22 +47,26 @@ class LandmarkKernel:
         """
         count, panel = len(members), self._layout.panel(self._landmarks, members)
         size = count + 1 + (targets is not None)
-        sums = np.zeros((size, size))
+        sums, lines, corners = np.zeros((size, size)), np.arange(size), corners_of(size, size, lower=True)
         for start in range(0, len(index), _CHUNK):
             at = slice(start, start + _CHUNK)
-            Z, roots = np.empty((len(index[at]), size)), np.sqrt(weight[at])
-            Z[:, :count], Z[:, count] = self._evaluator.matrix(rows, index[at], panel, control)[:, :count], 1
+            values, roots = self._evaluator.matrix(rows, index[at], panel, control), np.sqrt(weight[at])
+            Z = np.empty((size, len(roots)), self._dtype)
+            copy_transposed(values, len(roots), count, Z, 0, 0)
+            Z[count:] = 1
+            Z = Z.astype(np.float64, copy=False)
             if targets is not None:
-                Z[:, -1] = targets[at]
+                Z[-1] = targets[at]
             if keep is not None:
-                Z, roots = Z[kept := keep(Z, at)], roots[kept]
-            Z *= roots[:, None]
+                Z, roots = Z.compress(kept := keep(Z.T, at), axis=1), roots[kept]
+            Z *= roots
 
-            def add_band(band: int, Z: Floats = Z) -> None:
+            def add_tile(number: int, Z: Floats = Z) -> None:
                 control.pulse()
-                left, right = band * _BAND, (band + 1) * _BAND
-                sums[left:right, left:right] += Z[:, left:right].T @ Z[:, left:right]
-                sums[right:, left:right] += Z[:, right:].T @ Z[:, left:right]
+                top, left = corners[number]
+                down, across = lines[top : top + DOWN], lines[left : left + ACROSS]
+                tile = products(Z, down, across, top == left)[: len(down), : len(across)]
+                sums[top : top + DOWN, left : left + ACROSS] += tile
 
-            threads.run(add_band, -(-size // _BAND), control.n_jobs)
+            threads.run(add_tile, len(corners), control.n_jobs)
         return sums
