@@ -35,6 +35,7 @@ EXPLAINED = [
     ("Telco", {"kernel": "rbf"}),
     ("spam", {}),
     ("magic04", {"kernel": "poly"}),
+    ("magic04", {"kernel": "sigmoid"}),
 ]
 REGRESSIONS = ["housing", "cpusmall", "concrete", "bikeshare", "wine", "ames", "CPS1988", *list(HELD_OUT)[-4:]]
 REGRESSIONS += UNSEEN

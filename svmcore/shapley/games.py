@@ -9,8 +9,9 @@ over the reference. Then (Owen, "Multilinear extensions of games", 1972; for ker
 
     value[d] = sum_j a[j] (k[j, d] - m[j, d]) * integral from 0 to 1 of prod_{e != d} (m + t (k - m))[j, e] dt
 
-A linear kernel is a sum over the players, and the values of a sum of kernels add up. Any other kernel is sampled: the
-players join in random orders (Strumbelj and Kononenko 2014).
+A linear kernel is a sum over the players, a polynomial one is a product of power series (see `polynomials`), and the
+values of a sum of kernels add up. Any other kernel is sampled: the players join in random orders (Strumbelj and
+Kononenko 2014).
 """
 
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ from svmcore.kernels.jit import as_int, compiled
 from svmcore.kernels.program import DEGREE, EXPONENTIAL, FUNCTION, MEASURE, POWER, SCALE, SHIFT, WEIGHT
 from svmcore.kernels.simd import exp2, fma, lanes, load, magnitude, splat, store, total
 from svmcore.kernels.tiles import apply_kernel
+from svmcore.shapley.polynomials import HIGHEST_DEGREE, exponential_series, polynomial_cost, polynomial_values
 from svmcore.shapley.quadrature import Rules, most_nodes, rules_for
 
 _ORDERS = 256  # of a sampled game
@@ -54,7 +56,7 @@ def game_for(kernel: Kernel) -> Game:
     program = kernel.program.copy()
     kinds, program[:, MEASURE] = np.unique(program[:, MEASURE], return_inverse=True)
     terms = np.split(program, np.flatnonzero(program[:-1, WEIGHT]) + 1)
-    if all(_is_product(term) or _is_linear(term) for term in terms):
+    if all(_is_product(term) or _degree(term) for term in terms):
         return ExactGame(kinds.astype(int).tolist(), terms)
     return SampledGame(kinds.astype(int).tolist(), program)
 
@@ -63,8 +65,10 @@ def _is_product(term: Floats) -> bool:
     return bool((term[:, FUNCTION] == EXPONENTIAL).all())
 
 
-def _is_linear(term: Floats) -> bool:
-    return bool(len(term) == 1 and term[0, FUNCTION] == POWER and term[0, DEGREE] == 1)
+def _degree(term: Floats) -> int:
+    """Of a polynomial that has exact values, or else 0."""
+    polynomial = len(term) == 1 and term[0, FUNCTION] == POWER and term[0, DEGREE] <= HIGHEST_DEGREE
+    return int(term[0, DEGREE]) if polynomial else 0
 
 
 class ExactGame:
@@ -72,10 +76,11 @@ class ExactGame:
 
     def __init__(self, kinds: list[int], terms: list[Floats]) -> None:
         self.kinds = kinds
-        self._terms = [(term, _is_product(term)) for term in terms]
+        self._terms = [(term, _degree(term)) for term in terms]  # a product has no degree
 
     def cost(self, players: int) -> float:
-        return sum(40 + 12 * most_nodes(players) * product for _, product in self._terms)
+        costs = {0: 40 + 12 * most_nodes(players), 1: 40}
+        return sum(costs.get(degree) or polynomial_cost(degree) for _, degree in self._terms)
 
     def summary(self, draws: Draws) -> list[Floats]:
         sums: list[Any] = [0.0] * len(self._terms)
@@ -87,19 +92,26 @@ class ExactGame:
 
     def values(self, measures: Floats, summary: list[Floats], coefficients: Floats) -> tuple[Floats, float]:
         values, base = np.zeros(measures.shape[1:3]), 0.0
-        for (term, product), parts, means in zip(self._terms, self._parts(measures), summary, strict=True):
+        for (term, degree), parts, means in zip(self._terms, self._parts(measures), summary, strict=True):
             weighted = term[-1, WEIGHT] * coefficients
-            if product:
+            if degree == 0:
                 _integrate(parts, means, weighted, rules_for(len(means)), values)
-            else:
+                base += float((means.prod(axis=0) * weighted).sum())
+            elif degree == 1:
                 values += np.einsum("rpl,l->rp", parts - means, weighted)
-            base += float(((means.prod(axis=0) if product else means.sum(axis=0) + term[0, SHIFT]) * weighted).sum())
+                base += float(((means.sum(axis=0) + term[0, SHIFT]) * weighted).sum())
+            else:
+                base += polynomial_values(parts, means, term[0, SHIFT], weighted, values)
         return values, base
 
     def _parts(self, measures: Floats) -> Iterator[Floats]:
-        """For each term, every player's factor or summand."""
-        for term, product in self._terms:
-            yield _factors(measures, term) if product else measures[int(term[0, MEASURE])] * term[0, SCALE]
+        """For each term, every player's factor, summand or power series."""
+        for term, degree in self._terms:
+            own, scale = measures[int(term[0, MEASURE])], term[0, SCALE]
+            if degree > 1:
+                yield exponential_series(own, scale, degree)
+            else:
+                yield own * scale if degree else _factors(measures, term)
 
 
 class SampledGame:

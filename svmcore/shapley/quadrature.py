@@ -47,11 +47,15 @@ def _rules(highest: int) -> Rules:
     orders = [1]
     while orders[-1] < highest:
         orders.append(_next(orders[-1]))
-    nodes, weights = map(np.concatenate, zip(*map(_gauss, orders), strict=True))
-    return Rules(np.cumsum([0, *orders]), (nodes + 1) / 2, weights / 2, np.array([*map(_reach, orders[:-1]), math.inf]))
+    nodes, weights = map(np.concatenate, zip(*map(gauss, orders), strict=True))
+    return Rules(np.cumsum([0, *orders]), nodes, weights, np.array([*map(_reach, orders[:-1]), math.inf]))
 
 
-_gauss = cache(np.polynomial.legendre.leggauss)
+@cache
+def gauss(order: int) -> tuple[Floats, Floats]:
+    """The nodes and the weights."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
 
 
 @cache

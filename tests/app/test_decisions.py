@@ -119,7 +119,7 @@ def test_explanations_are_bounded_like_other_answers(server):
     assert "SVMSERVE_MAX_OUTPUTS" in refusal(
         server.http.post("/explain?model=churn", json=ROWS.to_dict("records")), 413
     )
-    model = svmcore.train(FLOWERS, FLOWERS[:, 0] > 6, kernel="poly", validation=False)
+    model = svmcore.train(FLOWERS, FLOWERS[:, 0] > 6, kernel="sigmoid", validation=False)
     explaining, predicting = (RowsRequest.of(kind(), b"application/json") for kind in (Explain, Predict))
     one, many = (json.dumps(FLOWERS[:1].tolist() * count).encode() for count in (1, 20_000))
     assert [predicting.effort(model, body) for body in (one, many)] == [Effort.QUICK, Effort.MODERATE]

@@ -83,6 +83,8 @@ def quickly(*data, **options):
         {"kernel": "rbf"},
         {"kernel": "linear"},
         {"kernel": "0.5*rbf(gamma=0.3)*laplacian(gamma=0.1) + 2*linear() + poly(gamma=0.5, degree=1, coef0=2)"},
+        {"kernel": "poly"},
+        {"kernel": "poly(degree=2, coef0=-1) + rbf() + 0.1*poly(gamma=0.05, degree=8, coef0=1)"},
         {"max_vectors": 12},
         {"type": "svr"},
         {"type": "one_class"},
@@ -122,7 +124,7 @@ def test_with_many_classes_the_predicted_class_is_set_against_the_runner_up(opti
         assert found.base[at] == pytest.approx(sign * base, abs=1e-11)
 
 
-@pytest.mark.parametrize("kernel", ["poly(coef0=1)", "sigmoid(gamma=0.05)", "rbf()*linear()"])
+@pytest.mark.parametrize("kernel", ["poly(coef0=1)*linear()", "sigmoid(gamma=0.05)", "rbf()*linear()"])
 def test_other_kernels_are_sampled_repeatably_and_still_add_up(kernel):
     rows, amount = customers()
     model = quickly(rows, amount > 0.5, kernel=kernel)
