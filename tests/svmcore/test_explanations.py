@@ -168,7 +168,7 @@ def test_many_columns_add_up_near_the_data_and_far_from_it():
     np.testing.assert_allclose(found.base + found.contributions.sum(axis=1), scores, atol=1e-11)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "laplacian"])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "laplacian", "poly(coef0=1)"])
 def test_words_are_the_shapley_values_of_the_rows_own_words(kernel):
     rows, amount = customers(text=True)
     model = quickly(rows, amount > 1.5, kernel=kernel, text="note")
@@ -186,7 +186,7 @@ def test_words_are_the_shapley_values_of_the_rows_own_words(kernel):
     assert next(iter(found)) == "refund"
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly(coef0=1)"])
 def test_a_wide_sparse_row_is_explained_by_its_own_entries_alone(kernel):
     X = sparse.random(120, 20_000, 0.0002, "csr", random_state=np.random.default_rng(0))
     model = quickly(X, np.arange(120) % 2, kernel=kernel)

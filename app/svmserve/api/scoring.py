@@ -72,7 +72,7 @@ class _Reasons(BaseModel):
         [], description="Shapley values, rows by columns. For a wide sparse model, at each row's own indices."
     )
     width: int | None = Field(None, description="For a wide sparse model: how many columns it has.")
-    method: Method = Field("exact", description="Polynomial and sigmoid kernels are sampled.")
+    method: Method = Field("exact", description="A few kernels, such as the sigmoid, are sampled.")
     reference: ReferenceName = Field("training rows", description="What base is the mean score of.")
     compared: list[list[Label] | None] = Field(
         [], description="With more than two classes: the predicted class and the runner-up, whose score is explained."
