@@ -37,7 +37,8 @@ def warm_up() -> None:
     load_counting()
     Encoder.fit(read_table(narrow)).encode(narrow)
     texts = [{"text": "one row of free text here"}, {"text": "and one more row of free text"}]
-    train(texts, [0, 1], kernel="poly", text="text", validation=False).explain(texts)
+    for name in ("poly", "sigmoid"):
+        train(texts, [0, 1], kernel=name, text="text", validation=False).explain(texts)
 
 
 def _round_a_matrix(gram: TiledGram) -> None:
