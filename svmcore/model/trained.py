@@ -72,10 +72,7 @@ class Model:
             return Scored.joined([self.score(batch, output, shape) for batch in self._batches(rows, reading)])
         X, notes, empty, _, _ = rows if type(rows) is Encoded else self.encoder.encode(rows)
         if output == "predict":
-            predicted = self.labeller.predict(X)
-            if self._floor is not None:
-                predicted = np.maximum(predicted, self._floor)
-            return Scored(predicted, None, self.classes, notes, empty)
+            return Scored(self._floored(self.labeller.predict(X)), None, self.classes, notes, empty)
         if output == "decision_function":
             if shape not in ("ovr", "ovo"):
                 raise InputError(f"shape={shape!r}: use ovr or ovo")
@@ -88,6 +85,18 @@ class Model:
         if self.report.threshold is not None:
             codes = self.labeller.predict(X)
         return Scored(codes, probabilities, self.classes, notes, empty)
+
+    def predicted_beside(self, encoded: Encoded, scored: Scored, shape: Shape = "ovr") -> NDArray[Any]:
+        """The predictions for rows that were `scored` in any way, with no second pass where the scores settle them."""
+        if scored.predicted is not None:
+            return scored.predicted
+        assert scored.values is not None
+        threshold = self.report.threshold
+        predicted = self.labeller.predicted_from(scored.values - (threshold.score if threshold else 0), shape)
+        return self._floored(self.labeller.predict(encoded.X) if predicted is None else predicted)
+
+    def _floored(self, predicted: NDArray[Any]) -> NDArray[Any]:
+        return predicted if self._floor is None else np.maximum(predicted, self._floor)
 
     def _batches(self, rows: Any, reading: dict[str, Any]) -> Iterator[Encoded]:
         if not reading and type(rows) in _IN_ONE_PIECE:

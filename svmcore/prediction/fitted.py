@@ -76,6 +76,14 @@ class Machine(Expansion):
             return self._answer(X, self._labels)
         return self._in_parts(X, self._screened_labels)
 
+    def predicted_from(self, decision: Floats, shape: str) -> NDArray[Any] | None:
+        """What `predict` gives for the rows that have this `decision`, or None if that alone does not say."""
+        if self.platt is not None:
+            return None
+        if self.n_classes > 2 and shape == "ovr":
+            return None if self.label_rule == "votes" else decision.argmax(axis=1)
+        return self._labels(decision)
+
     def probabilities(self, X: Matrix) -> tuple[Floats, Indices]:
         """Class probabilities, and the class for which probability times class weight is greatest."""
         platt, k = self.platt, self.n_classes

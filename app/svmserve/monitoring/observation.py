@@ -42,7 +42,7 @@ class Observation(msgspec.Struct, gc=False):
         shape: Shape = "ovr",
     ) -> None:
         """Note a batch of `rows` as they were sent. `scores` are those that were answered beside `scored`."""
-        predicted = _predicted(model, encoded, scored.values, shape) if scored.predicted is None else scored.predicted
+        predicted = model.predicted_beside(encoded, scored, shape)
         if self.log is not None:
             self.log.add(model, rows, ids, predicted, scored, scores)
         if not self.counting or (profile := model.profile) is None:
@@ -60,20 +60,6 @@ class Observation(msgspec.Struct, gc=False):
     def close(self) -> None:
         if self.log is not None:
             self.log.close()
-
-
-def _predicted(model: Model, encoded: Encoded, scores: Any, shape: Shape) -> Any:
-    """What /predict would have answered: from the scores where they settle it, to spare a second pass."""
-    labeller, threshold, floor = model.labeller, model.report.threshold, model.report.min_prediction
-    if labeller.platt is not None or labeller.label_rule == "votes" or (shape == "ovo" and labeller.n_classes > 2):
-        return model.score(encoded).predicted
-    if labeller.n_classes > 2:
-        return scores.argmax(axis=1)
-    if labeller.n_classes == 2:
-        return (scores > (threshold.score if threshold else 0)).astype(np.intp)
-    if labeller.type == "one_class":
-        return np.where(scores >= 0, 1, -1)
-    return scores if floor is None else np.maximum(scores, floor)
 
 
 def count(profile: Profile, batches: Sequence[Batch], counts: Ints) -> None:
