@@ -1,9 +1,11 @@
 """Columns as CSV in which text stays text: a spreadsheet runs no cell as a formula. Whole columns at a time."""
 
 import json
+from datetime import date, time
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,7 +48,7 @@ def csv_header(names: list[str], separator: str = ",") -> bytes:
 
 
 def csv_rows(columns: list[Any], separator: str = ",") -> bytes:
-    """A column is an Arrow array of text, a NumPy array or a list; None and NaN are empty cells."""
+    """A column is an Arrow array of text or integers, a NumPy array or a list; None and NaN are empty cells."""
     blocks = [b""] * -(-len(columns[0]) // _ROWS_AT_ONCE)
 
     def write(number: int) -> None:
@@ -64,6 +66,8 @@ def csv_rows(columns: list[Any], separator: str = ",") -> bytes:
 def cell_text(cell: Any) -> str:
     if isinstance(cell, (list, dict)):
         return json.dumps(cell, ensure_ascii=False, default=str)
+    if isinstance(cell, (date, time)):  # as a server spells it
+        return str(msgspec.to_builtins(cell))
     return "" if cell is None or cell != cell else summary.label(cell)
 
 

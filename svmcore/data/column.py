@@ -36,6 +36,7 @@ class Column:
     def __init__(self, cells: Any, declared: Literal["category", "numeric", "duration"] | None = None) -> None:
         self.cells, self.declared = cells, declared
         self.is_mixed = False
+        self.is_utc = False  # whether its timestamps had a time zone, in place of which they are now in UTC
         self._known: dict[Hashable, Any] = {}
 
     @classmethod
@@ -48,8 +49,12 @@ class Column:
             return cls(cls.of_arrow(cells.cast(kind.value_type)).cells, "category")
         if types.is_duration(kind):
             return cls.of_durations(cells.to_numpy(zero_copy_only=False))
-        if types.is_timestamp(kind) or types.is_date(kind):
-            return cls(cells.cast(pa.timestamp("us"), safe=False) if types.is_timestamp(kind) else cells.cast("date32"))
+        if types.is_timestamp(kind):
+            column = cls(cells.cast(pa.timestamp("us"), safe=False))
+            column.is_utc = kind.tz is not None
+            return column
+        if types.is_date(kind):
+            return cls(cells.cast("date32"))
         if types.is_time(kind):
             return cls(cells.cast(pa.time64("us"), safe=False))
         if types.is_floating(kind):

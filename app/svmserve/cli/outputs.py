@@ -18,6 +18,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from svmcore.readers.signatures import PARQUET
 from svmserve.cli.files import write
 from svmserve.cli.terminal import warn
 from svmserve.errors import Invalid
@@ -25,7 +26,7 @@ from svmserve.results import Reject
 from svmserve.spreadsheet import cell_text, csv_header, csv_rows
 
 Columns = dict[str, Any]
-"""Each is an Arrow array of text, a NumPy array or a list."""
+"""Each is a NumPy array, a list or an Arrow array. Only Parquet takes Arrow's types beyond text and integers."""
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")
 
@@ -42,6 +43,7 @@ _NOT_WRITTEN = re.compile(
 )
 _HELD_BYTES = 1 << 23
 _CELLS_AT_ONCE = 1 << 20
+_COPIED_ROWS = 1 << 13
 _json = msgspec.json.Encoder(enc_hook=str)
 
 
@@ -112,7 +114,11 @@ class TableFile(ExitStack):
         from pyarrow import parquet
 
         schema = pa.schema({name: _common_type(types) for name, types in self._types.items()})
-        with parquet.ParquetWriter(self._out, schema) as writer:
+        # Looking for repeats among ids and scores would take most of the time. Compression finds them too.
+        coded = [
+            name for name in ("prediction", "version") if name in self._types and schema.field(name).type != "double"
+        ]
+        with parquet.ParquetWriter(self._out, schema, use_dictionary=coded) as writer:
             for table in self._tables:
                 writer.write_table(pa.table([_cast(table[field.name], field.type) for field in schema], schema=schema))
 
@@ -154,6 +160,37 @@ class RejectsFile(ExitStack):
         return self._free(f"rejected_{name}") if name in self._names else name
 
 
+class ParquetCopier(ExitStack):
+    """A Parquet file's own columns, a run of rows at a time. An answer's `kept` has lost the types that JSON lacks."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._batches: Iterator[Any] | None = None
+        self._held: Any = None
+
+    @staticmethod
+    def reads(path: Path) -> bool:
+        if not path.is_file():  # a pipe gives its bytes once
+            return False
+        with pa.OSFile(str(path)) as file:
+            return bool(file.read_at(len(PARQUET), 0) == PARQUET)
+
+    def next_rows(self, kept: Columns) -> Columns:
+        """The same columns as `kept`, and as many rows."""
+        from pyarrow import parquet
+
+        if self._batches is None:
+            file = self.enter_context(parquet.ParquetFile(self._path, buffer_size=1 << 16))
+            self._batches = file.iter_batches(_COPIED_ROWS, columns=list(kept), use_threads=False)
+        count, parts = len(next(iter(kept.values()))), []
+        while count:
+            batch = self._held or next(self._batches)
+            parts.append(batch[:count])
+            self._held, count = batch[len(parts[-1]) :], count - len(parts[-1])
+        return {name: pa.concat_arrays([part[name] for part in parts]) for name in kept}
+
+
 class _Shelf:
     """Objects that wait in a private temporary file, to be read back once, in order."""
 
@@ -181,7 +218,7 @@ def _as_list(cells: Any) -> list[Any]:
 
 def _as_arrow(cells: Any) -> Any:
     if isinstance(cells, (pa.Array, pa.ChunkedArray)):
-        return cells.cast(pa.string())
+        return cells.cast(pa.string()) if cells.type == pa.large_string() else cells
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # cells of several types

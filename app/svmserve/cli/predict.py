@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -64,7 +65,7 @@ def predict(
     **flags: Any,
 ) -> None:
     """Score a file. Prints CSV with one row for each input row, in order."""
-    from svmserve.cli.outputs import Destination, RejectsFile, TableFile
+    from svmserve.cli.outputs import Destination, ParquetCopier, RejectsFile, TableFile
     from svmserve.spreadsheet import answer_columns
 
     output = None if output == _DASH else output
@@ -78,11 +79,14 @@ def predict(
     asked: dict[str, Any] = {"scores": scores, "keep": keep or (), "interval": interval, "explain": explain}
     asked |= {"rejects": rejects is not None, "routing_key": routing_key, **given(flags | {"ids": ids})}
     with ExitStack() as stack:
-        scored = stack.enter_context(TableFile(Destination.named(output or _STANDARD_OUTPUT, format)))
+        scored = stack.enter_context(TableFile(destination := Destination.named(output or _STANDARD_OUTPUT, format)))
         aside = rejects and stack.enter_context(RejectsFile(Destination.named(rejects)))
         where, source = stack.enter_context(place(url)), stack.enter_context(_readable(file))
+        typed = keep and destination.format == "parquet" and ParquetCopier.reads(source)
+        copier = stack.enter_context(ParquetCopier(source)) if typed else None
         for answers in where.score_batches(model, source, version, kind, **asked):
-            scored.add(answer_columns(answers, with_version=with_version))
+            shown = replace(answers, kept=copier.next_rows(answers.kept)) if copier else answers
+            scored.add(answer_columns(shown, with_version=with_version))
             if aside:
                 aside.add(answers.rejects)
         warn(answers.warnings)

@@ -34,7 +34,7 @@ from svmserve.scoring.effort import (
 )
 from svmserve.scoring.parameters import Parameters
 from svmserve.scoring.request import Answer, ScoringLimits
-from svmserve.scoring.scores import Content, Scores
+from svmserve.scoring.scores import Content, Scores, kept_cells
 
 LINES, ANY_FILE = b"application/x-ndjson", b"application/octet-stream"
 
@@ -200,7 +200,7 @@ class RowsRequest:
 
     def _batch_content(self, batch: Table, scores: Scores) -> Content:
         content = scores.content(self.parameters.output, self.shape)
-        if kept := {batch.names[j]: batch.cells(batch.names[j]) for j in map(batch.find, self.parameters.keep)}:
+        if kept := {batch.names[j]: kept_cells(batch, j) for j in map(batch.find, self.parameters.keep)}:
             content["kept"] = kept
         if self.parameters.rejects:
             content |= rejects.as_json(batch, rejects.rejects_of(batch, scores.scored.empty))

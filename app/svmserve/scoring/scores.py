@@ -1,5 +1,6 @@
 """What a model gave for some rows, in its two forms: the fields of a JSON answer, and arrays."""
 
+from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -63,12 +64,19 @@ class Scores(msgspec.Struct, gc=False):
         )
 
 
+def kept_cells(batch: Table, position: int) -> list[Any]:
+    """A column's cells for the caller to join on. A time that had a zone still has one."""
+    cells = batch.cells(batch.names[position])
+    return [cell and cell.replace(tzinfo=UTC) for cell in cells] if batch.column(position).is_utc else cells
+
+
 def _kept(batch: Table, position: int) -> Any:
-    """As `Table.cells`, but text stays in Arrow: making a million ids Python objects takes longer than scoring."""
+    """As `kept_cells`, but text and integers stay in Arrow: a million Python objects take longer than scoring."""
+    import pyarrow as pa
     import pyarrow.compute as pc
 
     column = batch.column(position)
-    if not column.is_text or column.is_mixed:
-        return batch.cells(batch.names[position])
+    if column.is_mixed or not (column.is_text or column.cells.type == pa.int64()):
+        return kept_cells(batch, position)
     cells = column.cells if batch.subset is None else column.cells.take(batch.subset)
-    return pc.utf8_trim(cells, PADDING) if batch.is_text else cells
+    return pc.utf8_trim(cells, PADDING) if batch.is_text and column.is_text else cells

@@ -3,6 +3,8 @@
 import gzip
 import io
 import json
+from datetime import date
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -58,6 +60,33 @@ def test_each_format_holds_the_same_answers_and_only_spreadsheets_have_formulas_
     assert (
         predict(Path("in.parquet").read_bytes(), "-", "-o", "-", "--format", "jsonl").out == '{"prediction":"plum"}\n'
     )
+
+
+def test_kept_columns_are_the_inputs_own(predict):
+    columns = {
+        "day": pa.array([date(2020, 1, 2), None]),
+        "at": pa.array([10**18 + 1, None], pa.timestamp("ns", "Europe/Berlin")),
+        "price": pa.array([Decimal("1.10"), None]),
+        "key": pa.array([2**63, 1], pa.uint64()),
+        "hash": pa.array([b"\xff", b"ab"]),
+        "count": pa.array([None, 3]),
+        "tags": pa.array([["a"], None]),
+        "plan": pa.array(["a", "b"]).dictionary_encode(),
+        "weight": pa.array([1.5, 8.5], pa.float32()),
+    }
+    parquet.write_table(pa.table(columns).take([0, 1] * 6000), "in.parquet", row_group_size=5001)
+    content, flags = Path("in.parquet").read_bytes(), [f"--keep={name}" for name in columns]
+    predict(content, *flags, "-o", "o.parquet")
+    written = parquet.read_table("o.parquet")
+    given = parquet.read_table("in.parquet")
+    assert written.drop("prediction").schema == given.schema
+    assert written.drop(["prediction", "plan"]).equals(given.drop("plan"))
+    assert written["plan"].to_pylist() == ["a", "b"] * 6000
+    assert written["prediction"].to_pylist() == ["plum", "pear"] * 6000
+    assert predict(content, "--keep=day", "--keep=at", "--keep=count").out.splitlines()[1:3] == [
+        "2020-01-02,2001-09-09T01:46:40Z,,plum",
+        ",,3,pear",
+    ]
 
 
 def test_a_name_never_hides_another_format(predict):
