@@ -70,6 +70,11 @@ class Spread:
         """Roughly the multiply-adds that one row takes."""
         return 20_000.0 + 2 * int(self.basis.anchors.size)
 
+    @property
+    def nbytes(self) -> int:
+        """With the anchors as they are and as they are packed."""
+        return self.quantiles.nbytes + 24 * int(self.basis.anchors.size)
+
     def expected(self, logs: Floats, distances: Floats) -> Floats:
         sizes: Floats = np.exp(logs.clip(self.low, self.high)) * np.maximum(1, distances / self.usual_distance)
         return sizes

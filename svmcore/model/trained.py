@@ -227,8 +227,9 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        parts: set[Machine | Encoder] = {self.machine, self.labeller, self.encoder}
-        return int(sum(part.nbytes for part in parts) + (self.profile.nbytes if self.profile else 0))
+        """About the memory that it takes once it has given every kind of answer."""
+        parts: set[Any] = {self.machine, self.labeller, self.encoder, self.explainer, self.spread, self.profile}
+        return int(sum(part.nbytes for part in parts - {None}))
 
     def to_bytes(self) -> bytes:
         document = {"options": self.options, "report": self.report.model_dump(mode="json")}

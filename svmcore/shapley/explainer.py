@@ -14,8 +14,8 @@ from svmcore.prediction import Machine
 from svmcore.preprocessing import Encoded, Encoder, Text
 from svmcore.report import Label
 from svmcore.shapley.games import game_for
-from svmcore.shapley.reference import Reference, is_wide, quantile_rows
-from svmcore.shapley.scores import MOST_LANES, Score, Scores, in_form
+from svmcore.shapley.reference import MOST_ROWS, Reference, is_wide, quantile_rows
+from svmcore.shapley.scores import MOST_LANES, Score, Scores, in_form, kept_bytes
 
 WORDS_SHOWN = 10
 MOST_WORDS = 200  # of one text that are players: its heaviest
@@ -64,7 +64,19 @@ class Explainer:
     @cached_property
     def layout_cost(self) -> float:
         """The same for laying all the vectors out, which the first rows pay for."""
-        return (100 if self._wide else 1000) * self._machine.cost
+        if self._wide:
+            return 100 * self._machine.cost
+        # Sparse vectors are cheap to score, but every player of every vector meets each row of the reference.
+        summaries = 20.0 * MOST_ROWS * self._vectors * len(self._columns) * self._game.summary_size
+        return max(1000 * self._machine.cost, summaries)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes once it has explained rows of every class."""
+        encoder, machine = self._encoder, self._machine
+        by_row = machine.vectors.size / max(1, len(machine.support)) if encoder.sparse else machine.n_features
+        reference = 0 if self._wide else int(12 * MOST_ROWS * by_row)
+        return reference + kept_bytes(machine, self._game, max(1, len(self._columns)), encoder.sparse)
 
     @cached_property
     def _reference(self) -> tuple[ReferenceName, Matrix | None]:

@@ -41,6 +41,8 @@ class Game(Protocol):
 
     method: Method
     kinds: list[int]
+    summary_size: int
+    """How many numbers `summary` holds for each player and vector."""
 
     def cost(self, players: int) -> float:
         """The most multiply-adds for one row, player and vector."""
@@ -77,6 +79,7 @@ class ExactGame:
     def __init__(self, kinds: list[int], terms: list[Floats]) -> None:
         self.kinds = kinds
         self._terms = [(term, _degree(term)) for term in terms]  # a product has no degree
+        self.summary_size = sum(degree + 1 if degree > 1 else 1 for _, degree in self._terms)
 
     def cost(self, players: int) -> float:
         costs = {0: 40 + 12 * most_nodes(players), 1: 40}
@@ -118,6 +121,7 @@ class SampledGame:
     """Each order starts from one row of the reference. The steps along it add up, so the values always do."""
 
     method: Method = "sampled"
+    summary_size = 0
 
     def __init__(self, kinds: list[int], program: Floats) -> None:
         self.kinds, self._program = kinds, program

@@ -49,9 +49,9 @@ class Block:
             _sparse_measures(kind, rows, self._entries, self._norms[slot], self._sizes, out[slot])
         return out
 
-    def at(self, outputs: Indices) -> Floats:
-        """The sparse vectors' values at some outputs, a line for each."""
-        return _gathered(plain(outputs, np.intp), self._entries, self.lanes)
+    def at(self, outputs: Indices, start: int, stop: int) -> Floats:
+        """Some of the sparse vectors' values at some outputs, a line for each output."""
+        return _gathered(plain(outputs, np.intp), self._entries, start, stop - start)
 
 
 def between(kind: int, x: Floats | float, z: Floats) -> Floats:
@@ -108,13 +108,14 @@ def _sparse_measures(
 
 
 @compiled
-def _gathered(outputs: Indices, entries: tuple[Indices, Indices, Floats], count: int) -> Floats:
+def _gathered(outputs: Indices, entries: tuple[Indices, Indices, Floats], start: int, count: int) -> Floats:
     stored, members, values = entries
     out = np.zeros((len(outputs), count))
     for line in range(len(outputs)):
         entry = _first(stored, outputs[line])
         while entry < len(stored) and stored[entry] == outputs[line]:
-            out[line, members[entry]] = values[entry]
+            if 0 <= members[entry] - start < count:
+                out[line, members[entry] - start] = values[entry]
             entry += 1
     return out
 

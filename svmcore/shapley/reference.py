@@ -11,7 +11,7 @@ from svmcore.arrays import Floats, Matrix, is_dense, plain
 from svmcore.errors import ModelFileError
 from svmcore.preprocessing import Encoder
 
-_FEWEST_ROWS, _MOST_ROWS, _VALUES = 16, 128, 1 << 17
+_FEWEST_ROWS, MOST_ROWS, _VALUES = 16, 128, 1 << 17
 _SORTED_PER_ROW = 16
 _WIDE = 1000
 
@@ -54,7 +54,7 @@ class Reference:
             if sound:
                 rows.check_format()
                 sound = rows.has_canonical_format
-        sound = sound and 0 < rows.shape[0] == meta["rows"] <= _MOST_ROWS
+        sound = sound and 0 < rows.shape[0] == meta["rows"] <= MOST_ROWS
         if not (sound and values.dtype == np.float64 and np.isfinite(values).all()):
             raise ModelFileError("the model's reference rows are damaged: train the model again")
         return cls(rows)
@@ -64,7 +64,7 @@ def quantile_rows(encoder: Encoder, X: Matrix, weight: Floats | None = None) -> 
     """Rows in which each column holds its own quantiles in `X`, shuffled apart from the other columns."""
     random, total = np.random.default_rng(0), X.shape[0]
     values = max(1, X.size // total)
-    count = int(np.clip(_VALUES // values, _FEWEST_ROWS, _MOST_ROWS))
+    count = int(np.clip(_VALUES // values, _FEWEST_ROWS, MOST_ROWS))
     size = int(np.clip(2 * _VALUES // values, count, _SORTED_PER_ROW * count))
     order = random.permutation(total)
     if weight is not None and np.ptp(weight):

@@ -17,6 +17,9 @@ from svmcore.shapley.measures import Block, between
 
 MOST_LANES = 1024
 _BLOCK_VALUES, _CHUNK_VALUES = 1 << 13, 1 << 15  # so that a chunk of rows has its measures in the L2 cache
+_ENTRY_VALUES = 1 << 18  # of a sparse row's entries times the vectors that they are set against at once
+_PAIRS_KEPT = 64  # of a linear kernel, whose pairs may be very many and are each quick to lay out again
+_PART_BYTES = 2000  # its Python objects
 
 
 class _Part(NamedTuple):
@@ -50,13 +53,17 @@ class Score:
         without = row.copy()
         without.data[entries] = 0
         values, base, kinds = np.zeros(len(x)), self.intercept, self.game.kinds
+        step = padded(1 + _ENTRY_VALUES // len(x), np.float64)
         for block, _, coefficients in self.parts:
             # The rest of the row is one more player, which is the same on both sides.
-            z = block.at(np.append(outputs, -1))
-            present, absent = (np.array([between(kind, own, z) for kind in kinds])[:, None] for own in (x, 0.0))
-            present[:, :, -1] = absent[:, :, -1] = block.measures(without).sum(axis=2) - absent.sum(axis=2)
-            found, share = self.game.values(present, self.game.summary(partial(iter, [absent])), coefficients)
-            values, base = values + found[0], base + share
+            rest = block.measures(without).sum(axis=2)
+            for start in range(0, block.lanes, step):
+                own = slice(start, min(block.lanes, start + step))
+                z = block.at(np.append(outputs, -1), own.start, own.stop)
+                present, absent = (np.array([between(kind, side, z) for kind in kinds])[:, None] for side in (x, 0.0))
+                present[:, :, -1] = absent[:, :, -1] = rest[..., own] - absent.sum(axis=2)
+                found, share = self.game.values(present, self.game.summary(partial(iter, [absent])), coefficients[own])
+                values, base = values + found[0], base + share
         return values[:-1], base
 
 
@@ -88,9 +95,11 @@ class Scores:
         return Score(self._game, parts, sign * float(machine.intercept[pair]), self._players)
 
     def _parts(self, group: int, line: int, sign: float) -> list[_Part]:
-        if group not in self._groups:
-            self._groups[group] = list(self._laid_out(group))
-        return [_Part(block, summary, sign * table[line]) for block, summary, table in self._groups[group]]
+        if (parts := self._groups.get(group)) is None:
+            parts = list(self._laid_out(group))
+            if len(self._groups) < _groups_kept(self._machine):
+                self._groups[group] = parts
+        return [_Part(block, summary, sign * table[line]) for block, summary, table in parts]
 
     def _laid_out(self, group: int) -> Iterator[_Part]:
         """A group is a class's vectors, or all of them where there is one score; or a linear kernel's w of a pair."""
@@ -107,6 +116,22 @@ class Scores:
             summary = None if reference is None else self._game.summary(partial(_in_chunks, block, reference))
             lines = table[:, at : at + step]
             yield _Part(block, summary, np.pad(lines, ((0, 0), (0, block.lanes - lines.shape[1]))))
+
+
+def kept_bytes(machine: Machine, game: Game, players: int, as_sparse: bool) -> int:
+    """About the most that a machine's `Scores` come to hold."""
+    groups, linear = _groups_kept(machine), machine.coef is not None
+    vectors = machine.vectors if machine.coef is None else machine.coef[:groups]
+    count = vectors.shape[0] + groups * padded(1, np.float64)
+    by_vector = players * game.summary_size + (1 if linear else len(machine.dual_coef))
+    by_vector += players * len(game.kinds) if as_sparse else machine.n_features
+    return int(8 * count * by_vector + 24 * vectors.size * as_sparse + groups * _PART_BYTES)
+
+
+def _groups_kept(machine: Machine) -> int:
+    if machine.n_classes <= 2:
+        return 1
+    return machine.n_classes if machine.coef is None else min(len(machine.intercept), _PAIRS_KEPT)
 
 
 def in_form(X: Matrix, as_sparse: bool) -> Matrix:

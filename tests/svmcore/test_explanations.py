@@ -1,6 +1,7 @@
 """Explanations against Shapley's definition: the sum over all subsets, of the model's own scores."""
 
 import math
+import tracemalloc
 import warnings
 from itertools import combinations, product
 from pathlib import Path
@@ -205,6 +206,40 @@ def test_a_wide_sparse_row_is_explained_by_its_own_entries_alone(kernel):
     assert (Explanation.from_json(found.to_json()).contributions != found.contributions).nnz == 0
     with pytest.raises(LimitError, match="20,000 values, and at most 10,000"):
         model.explain(sparse.csr_matrix(np.ones((1, 20_000))))
+
+
+def traced(work):
+    """The bytes that it leaves held, and the most that it held."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_sparse_row_is_explained_in_bounded_memory():
+    X = sparse.random(600, 20_000, 0.001, "csr", random_state=np.random.default_rng(0))
+    model, row = quickly(X, np.arange(600) % 2, kernel="rbf"), sparse.csr_matrix(np.full((1, 20_000), 0.01))
+    row.data[5000:] = 0
+    row.eliminate_zeros()
+    found = model.explain(row)
+    assert found.base + found.contributions.sum() == pytest.approx(model.decision_function(row)[0])
+    assert traced(lambda: model.explain(row))[1] < 30e6
+
+
+@pytest.mark.parametrize(
+    ("density", "classes", "kernel"), [(None, 3, "rbf"), (0.02, 2, "rbf"), (0.02, 2, "poly"), (None, 30, "linear")]
+)
+def test_a_models_size_counts_what_explaining_keeps(density, classes, kernel):
+    random = np.random.default_rng(0)
+    X = sparse.random(300, 200, density, "csr", random_state=random) if density else random.normal(size=(300, 200))
+    trained = quickly(X, np.arange(300) % classes, type="svc", kernel=kernel)
+    trained.explain(X[:1])  # compiles
+    model, rows = Model.from_bytes(trained.to_bytes()), X[: 10 * classes]
+    model.decision_function(rows)
+    kept = traced(lambda: model.explain(rows))[0]
+    assert 0.9 * kept < model.explainer.nbytes < min(2 * kept, model.nbytes)
 
 
 def test_a_narrow_sparse_model_is_explained_like_a_table():
