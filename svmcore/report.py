@@ -80,6 +80,12 @@ class Metrics(_Record):
             return None
         # A threshold may give up both accuracies on purpose, so then the ranking has to be no better than chance too.
         if self.threshold is not None and self.roc_auc is not None and self.per_class:
+            for one in self.per_class[:2]:
+                if one.recall == 0:
+                    return (
+                        f'at a threshold of {self.threshold:.3g} no row of "{one.label}" is found: '
+                        "choose another from the report's validation.thresholds"
+                    )
             shares = [one.rows / sum(each.rows for each in self.per_class) for one in self.per_class[:2]]
             if self.roc_auc > 0.5 + max(0.05, 2 / math.sqrt(12 * self.rows * shares[0] * shares[1] + 1e-9)):
                 return None

@@ -27,6 +27,7 @@ Output = Literal["predict", "decision_function", "predict_proba"]
 Shape = Literal["ovr", "ovo"]
 
 TwoClassMetric = Literal["average_precision", "f1", "jaccard", "precision", "recall", "roc_auc"]
+METRICS_OF_POSITIVE = frozenset(get_args(TwoClassMetric)) - {"roc_auc"}
 ProbabilityMetric = Literal[
     "neg_brier_score", "neg_log_loss", "roc_auc_ovo", "roc_auc_ovo_weighted", "roc_auc_ovr", "roc_auc_ovr_weighted"
 ]

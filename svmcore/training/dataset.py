@@ -14,7 +14,7 @@ from svmcore.params import CLASSIFIERS, SvmType
 from svmcore.preprocessing import Encoder
 from svmcore.report import Label
 from svmcore.schema import Schema, check_columns, infer, labelled, refuse_sentinels
-from svmcore.spec import REGRESSORS, TrainSpec
+from svmcore.spec import METRICS_OF_POSITIVE, REGRESSORS, TrainSpec
 from svmcore.splitting import Splitter
 from svmcore.training.leakage import Plan
 from svmcore.training.trainer import Trainer, label_of
@@ -118,7 +118,7 @@ def gather(table: Table, y: Any, sample_weight: Any, spec: TrainSpec, limits: Li
     if labels is not None and svm_type in CLASSIFIERS:
         classes, labels = _as_codes(labels, limits)
         # Settled on all the rows, so that every fold means the same class.
-        spec = spec.model_copy(update={"positive": _positive(spec.positive, classes, np.bincount(labels, weight))})
+        spec = spec.model_copy(update={"positive": _positive(spec, classes, labels, weight)})
     elif labels is not None:
         labels = labels.astype(np.float64)
     schema = infer(table, one_class=one_class, **spec.column_lists)
@@ -136,15 +136,28 @@ def _fold_column(table: Table, spec: TrainSpec, option: str) -> str | None:
     return table.names[position]
 
 
-def _positive(given: str | None, classes: list[Label], totals: NDArray[Any]) -> str | None:
-    """The `positive` option with its default filled in: the rarer of two classes, or of equals the second."""
-    if given is None:
-        return str(classes[int(totals[1] <= totals[0])]) if len(classes) == 2 else None
+def _positive(spec: TrainSpec, classes: list[Label], codes: NDArray[Any], weight: Floats) -> str | None:
+    """The `positive` option with its default filled in."""
+    if (given := spec.positive) is None:
+        return str(_rarer(spec, classes, codes, weight)) if len(classes) == 2 else None
     if len(classes) > 2:
         raise InputError(f"positive is for two classes, and there are {len(classes)}: leave it out")
     if label_of(given, classes) not in classes:
         raise InputError(f"positive={given!r} is no class: use one of {classes}")
     return given
+
+
+def _rarer(spec: TrainSpec, classes: list[Label], codes: NDArray[Any], weight: Floats) -> Label:
+    """Of equals, the second. Weights may count rows or may favour a rare class, so the two can disagree."""
+    rows, totals = np.bincount(codes), np.bincount(codes, weight)
+    code = int(totals[1] <= totals[0])
+    aim = "threshold" if spec.threshold is not None else "metric" if spec.metric in METRICS_OF_POSITIVE else None
+    if aim and rows[1 - code] < rows[code]:
+        raise InputError(
+            f"{aim}={getattr(spec, aim)} refers to the rarer class, which is {classes[1 - code]!r} by rows "
+            f"but {classes[code]!r} by weight: set positive to the one that you mean"
+        )
+    return classes[code]
 
 
 def _choose_type(labels: Any, declared: bool) -> tuple[SvmType, str]:

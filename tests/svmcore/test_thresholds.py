@@ -105,6 +105,15 @@ def test_weights_count_in_the_target():
     assert 0.69 < model.evaluate(weighted(*NEW)).recall < 0.8
 
 
+@pytest.mark.parametrize("aim", [{"threshold": "recall>=0.8"}, {"tune": True, "metric": "recall"}], ids=str)
+def test_weights_that_favour_the_rare_class_do_not_turn_the_aim_to_the_other(aim):
+    X, y = two_normals(100)
+    options = {"sample_weight": np.where(y == "a", 10, 1), "kernel": "linear", "C": 1, **aim}
+    with pytest.raises(InputError, match="'a' by rows but 'b' by weight: set positive"):
+        train(X, y, **options)
+    assert train(X, y, positive="a", **options).report.positive == "a"
+
+
 def test_rows_of_one_group_are_no_more_evidence_than_one():
     X, y = two_normals(150)
     rows = [{"x": X[i, 0] + copy / 1e4, "who": f"g{i}", "y": y[i]} for i in range(150) for copy in range(8)]
@@ -137,6 +146,12 @@ def test_a_loose_threshold_is_no_failure_unless_the_ranking_is_one():
     report = train(X, y, kernel="linear", threshold=0.005).report
     assert report.validation.balanced_accuracy < 0.6 and report.baseline_failure is None
     assert train(X[:, 1:], y, kernel="linear", threshold="recall>=0.9").report.baseline_failure
+
+
+@pytest.mark.parametrize(("threshold", "missed"), [(0.9999, "a"), (1e-6, "b")])
+def test_a_threshold_that_gives_every_row_one_answer_is_a_failure(threshold, missed):
+    report = train(*two_normals(400), kernel="linear", threshold=threshold).report
+    assert f'no row of "{missed}" is found' in report.baseline_failure and report.baseline_failure in report.warnings
 
 
 def test_an_export_keeps_the_labels(tmp_path):

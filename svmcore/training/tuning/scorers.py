@@ -10,7 +10,7 @@ from svmcore.arrays import Floats, Matrix
 from svmcore.errors import InputError
 from svmcore.model import metrics
 from svmcore.prediction import Machine
-from svmcore.spec import ProbabilityMetric, TwoClassMetric
+from svmcore.spec import METRICS_OF_POSITIVE, ProbabilityMetric, TwoClassMetric
 from svmcore.splitting import FOLDS
 from svmcore.training.trainer import Trainer, label_of
 
@@ -21,7 +21,6 @@ _OWN: dict[str, Callable[[Any, Any, Floats], float]] = {
     "balanced_accuracy": metrics.balanced_accuracy,
     "r2": metrics.r2,
 }
-_OF_POSITIVE = ("average_precision", "f1", "jaccard", "precision", "recall")
 _RANKINGS = ("average_precision", "roc_auc", *get_args(ProbabilityMetric))
 
 
@@ -68,7 +67,7 @@ def scorer(name: str, trainer: Trainer) -> Scorer:
             return self.machine.probabilities(X)[0]
 
     theirs, estimator = sklearn.metrics.get_scorer(name), Regressor if trainer.classes is None else Classifier
-    if name in _OF_POSITIVE and trainer.classes is not None and trainer.spec.positive is not None:
+    if name in METRICS_OF_POSITIVE and trainer.classes is not None and trainer.spec.positive is not None:
         code = trainer.classes.index(label_of(trainer.spec.positive, trainer.classes))
         response = "decision_function" if name in _RANKINGS else "predict"
         function = getattr(sklearn.metrics, f"{name}_score")
