@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from svmcore.arrays import Floats, Indices
+from svmcore.arrays import Floats, Indices, Reals
 from svmcore.control import Control
 from svmcore.solver import selection
 from svmcore.solver.gram import Gram
+from svmcore.solver.pivoting import Pivoting, steps_worth
 from svmcore.solver.problem import DualProblem
 from svmcore.solver.smo import solve_block
 
 _DEEPEST = 1e-5  # the most that a descent lowers the gap before it is audited
 _REDUCTION = 0.1  # of a block's or a part's gap, before the next is chosen
+_CRAWL = 20  # steps for each variable of a block, after which it is given up
 _PARTS = 4  # how many parts' worth of variables make it worth working in parts
 _KEEP = 0.9  # the active set is made compact once it can shrink to this share
 
@@ -28,11 +30,19 @@ class Descent:
     """The active variables of a problem, held compactly. Those that cannot move for now are dropped as it goes."""
 
     def __init__(
-        self, problem: DualProblem, gram: Gram, a: Floats, active: Indices, g: Floats, dtype: Any, shrinking: bool
+        self,
+        problem: DualProblem,
+        gram: Gram,
+        a: Floats,
+        active: Indices,
+        g: Floats,
+        dtype: Any,
+        shrinking: bool,
+        pivoting: Pivoting,
     ) -> None:
         """`g` is the gradient of the variables `active`. The others are held where they are."""
         self._problem, self._gram, self._dtype, self._shrinking = problem, gram, dtype, shrinking
-        self._all, self._chosen = a, active[:0]
+        self._all, self._chosen, self._pivoting = a, active[:0], pivoting
         self._activate(active, g)
         self.steps = 0
         self.timed_out = False
@@ -51,10 +61,7 @@ class Descent:
             if not target < gap < math.inf:
                 break
             control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
-            if len(self._a) > self._gram.block_size and self._shrinking:
-                self._shrink(selection.violators(*self._variables, ends))
-            improve = self._improve_part if len(self._a) > _PARTS * self._gram.part_size else self._improve_block
-            moved, deltas = improve(ends, target, limit - self.steps, control)
+            moved, deltas = self._improve(ends, target, limit - self.steps, control)
             if not len(moved):
                 break
             self._update(moved, deltas, control)
@@ -64,21 +71,52 @@ class Descent:
     def _variables(self) -> tuple[Floats, Floats, Floats, Floats, Any]:
         return self._a, self.g, self._lo, self._hi, self._groups
 
+    def _support(self) -> int:
+        """How many coefficients are not zero."""
+        self._all[self.active] = self._a
+        return int(np.count_nonzero(self._all))
+
+    def _improve(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
+        """One round. Gives the variables that moved, and how far."""
+        if self._pivoting.is_due(int(ends[:, selection.FREE].sum()), self._support):
+            moved, deltas = self._pivot(ends, limit, control)
+            if len(moved):
+                return moved, deltas
+        if len(self._a) > self._gram.block_size and self._shrinking:
+            self._shrink(selection.violators(*self._variables, ends))
+        improve = self._improve_part if len(self._a) > _PARTS * self._gram.part_size else self._improve_block
+        return improve(ends, target, limit, control)
+
+    def _pivot(self, ends: Floats, limit: int, control: Control) -> tuple[Indices, Floats]:
+        variables = (self._a, self.g - ends[self._groups, selection.LEVEL], self._lo, self._hi)
+        chosen = self._pivoting.choose(*variables)
+        a, g, lo, hi = (values[chosen] for values in variables)
+        K = self._block(chosen, np.float64, control)
+        self._a[chosen] = self._pivoting.step(K, a, g, lo, hi, self._groups[chosen], control)
+        deltas = self._a[chosen] - a
+        self.steps += min(limit, steps_worth(len(chosen)))
+        return chosen[deltas != 0], deltas[deltas != 0]
+
+    def _block(self, chosen: Indices, dtype: Any, control: Control) -> Reals:
+        K = self._gram.block(self._rows[chosen], dtype, control)
+        if self._problem.is_squared:
+            K.ravel()[:: K.shape[1] + 1] += self._ridge[chosen]
+        return K
+
     def _improve_block(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
         # A block must hold the free variables and as many again, but its Gram matrix costs the square of its size.
         size = min(self._gram.largest_block, max(self._gram.block_size, 2 * int(ends[:, selection.FREE].sum())))
         if len(self._a) <= size:
-            self._chosen, reduction, most = np.arange(len(self._a)), _DEEPEST, 100_000
+            self._chosen, reduction = np.arange(len(self._a)), _DEEPEST
         else:
-            self._chosen = selection.working_set(*self._variables, ends, self._chosen, size)
-            reduction, most = _REDUCTION, 20 * size
-        K = self._gram.block(self._rows[self._chosen], self._dtype, control)
-        if self._problem.is_squared:
-            K.ravel()[:: K.shape[1] + 1] += self._ridge[self._chosen]
+            self._chosen, reduction = selection.working_set(*self._variables, ends, self._chosen, size), _REDUCTION
+        K, most = self._block(self._chosen, self._dtype, control), _CRAWL * size
         moved, deltas, steps = solve_block(
             K, self._chosen, *self._variables, ends, 0.99 * target, reduction, min(limit, most)
         )
         self.steps += steps
+        if steps == most:
+            self._pivoting.note_crawling(steps)
         return moved, deltas
 
     def _improve_part(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
@@ -86,7 +124,9 @@ class Descent:
         variables = self.active[chosen]
         self._all[variables] = self._a[chosen]
         problem = self._problem._replace(relative=False)
-        inner = Descent(problem, self._gram, self._all, variables, self.g[chosen], self._dtype, self._shrinking)
+        inner = Descent(
+            problem, self._gram, self._all, variables, self.g[chosen], self._dtype, self._shrinking, Pivoting()
+        )
         inner.run(0.99 * target, min(limit, 20 * len(chosen)), control.part(None, 0, 0), _REDUCTION)
         self.steps += inner.steps
         self.timed_out = inner.timed_out

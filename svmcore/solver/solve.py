@@ -20,6 +20,7 @@ from svmcore.control import Control
 from svmcore.solver.audit import Auditor
 from svmcore.solver.descent import Descent
 from svmcore.solver.gram import Gram
+from svmcore.solver.pivoting import Pivoting
 from svmcore.solver.problem import (
     MAX_ITER,
     MAX_TIME,
@@ -96,10 +97,10 @@ def solve(
         active = _shrink_far_rows(problem, a, g)
         g = auditor.estimate(a, active, dtype)
 
-    stalls, done, allowance = 0, 0.05, 100_000 + 100 * len(a)
+    stalls, done, allowance, pivoting = 0, 0.05, 100_000 + 100 * len(a), Pivoting()
     best_gap = best_objective = math.inf
     while True:
-        descent = Descent(problem, gram, a, active, g, dtype, strategy.shrinking)
+        descent = Descent(problem, gram, a, active, g, dtype, strategy.shrinking, pivoting)
         # A little under `tol`, so that float32's errors seldom cost another audit.
         descent.run(0.9 * tol, min(allowance, budget - steps), control.part(None, done, 0.8 + 0.2 * done))
         steps, done, allowance = steps + descent.steps, 0.8 + 0.2 * done, 2 * allowance

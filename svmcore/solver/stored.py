@@ -21,7 +21,7 @@ ROUNDING_ERROR = 0.501 / ONE  # in such a value; the excess covers float64's rou
 class StoredGram(Gram):
     """`matrix` may be padded on the right. Its values are in units of `_unit`."""
 
-    block_size, largest_block, part_size = 256, 512, 2**16
+    block_size, largest_block, part_size = 256, 256, 2**16
     cost: float = READ_COST
     _unit = 1.0
 

@@ -23,7 +23,7 @@ from svmcore.svm.small_pairs import SMALL_PAIR, SMALL_STEPS
 CACHE_SHARE = 0.25  # of the machine's or container's memory, unless `cache_size` is given
 _WORTH_CACHING = 100  # the cost of a kernel value, in dense columns, from which reading it beats computing it
 _SQUARED_CACHE_ROWS = 8192  # past which the gain on narrow data is not worth the memory
-_SAMPLE_FROM = 10_000  # rows
+_SAMPLE_FROM = 10_000  # variables
 _STEPS_FOR_A_START = 10_000  # a smaller `max_iter` asks for less work than a start would take
 _ROWS_FOR_A_START = 1500
 _NEWTON_WIDTH = 400  # columns
@@ -178,7 +178,7 @@ def choose_strategy(problem: DualProblem, gram: Gram, guess: Floats, params: Par
         start = _linear_start(problem, gram)
     samples = 0
     if start is None and not problem.sums.any() and not guess.any():
-        while len(gram.index) >= _SAMPLE_FROM * SAMPLE_STRIDE**samples:
+        while len(problem.p) >= _SAMPLE_FROM * SAMPLE_STRIDE**samples:
             samples += 1
     return Strategy(_precision(problem, gram), start, samples, params.shrinking)
 
