@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from svmcore.model import Model
 from svmserve.monitoring.observation import Observation
 from svmserve.registry import Loaded
-from svmserve.scoring import Answer, Body, RowsRequest, ScoringLimits
+from svmserve.scoring import Answer, Body, Effort, RowsRequest, ScoringLimits
+from svmserve.scoring.effort import MODERATE_COLUMNS
 
 CSV = b"text/csv"
 
@@ -15,6 +17,10 @@ _WARNING_BYTES = 2500
 
 class CsvRequest(RowsRequest):
     """A request that is answered batch by batch, as for JSON Lines, but in CSV."""
+
+    def effort(self, model: Model, body: Body) -> Effort:
+        # CSV is written column by column, however few the rows.
+        return Effort.HEAVY if self._width(model) > MODERATE_COLUMNS else super().effort(model, body)
 
     def parts(self, loaded: Loaded, body: Body, limits: ScoringLimits, seen: Observation | None) -> Iterator[Answer]:
         from svmserve.spreadsheet import answer_columns, csv_header, csv_rows

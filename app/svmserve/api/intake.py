@@ -17,11 +17,13 @@ from svmserve.api.submission import Submission
 from svmserve.errors import Invalid
 from svmserve.registry import Loaded, Published, Registry
 from svmserve.scoring import bodies
-from svmserve.scoring.effort import Body, head, whole
-from svmserve.settings import Settings
+from svmserve.scoring.effort import Body, Effort, head, head_effort, is_wide_json, size_of, whole
+from svmserve.settings import MIB, Settings
 
 # Of a JSON body that is too large for memory, this many rows are checked before the job is queued.
 HEAD_ROWS = 1000
+# Checking JSON rows makes a Python object of every cell, which scoring does not.
+CHECKED_IN_THREAD = MIB
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class Upload:
     content: Body
     name: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+
+    def checking_effort(self) -> Effort:
+        """Of finding the kinds of its columns: in a JSON body's rows, or in a file's first. It blocks."""
+        if self.name is None:
+            heavy = size_of(self.content) > CHECKED_IN_THREAD
+        else:
+            heavy = head_effort(self.content) is Effort.HEAVY
+        return Effort.HEAVY if heavy or is_wide_json(head(self.content, CHECKED_IN_THREAD)) else Effort.MODERATE
 
     def decoded(self) -> tuple[Any, list[Any] | None, dict[str, Any]]:
         """The rows or the file, the targets if they come apart, and the options."""

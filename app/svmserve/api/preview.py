@@ -23,7 +23,7 @@ from svmserve.api.submission import SUBMISSION, Submission
 from svmserve.api.training import CHECK_SECONDS, Training
 from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import OutOfMemory, TooLarge
-from svmserve.scoring.effort import QUICK_BYTES, Effort, head_effort, size_of
+from svmserve.scoring.effort import QUICK_BYTES, size_of
 from svmserve.settings import Settings
 
 MOST_COLUMNS = 500
@@ -69,7 +69,7 @@ async def preview(call: CallDep) -> Preview:
     upload = await labelled_data(call)
     if upload.name is None and size_of(upload.content) > QUICK_BYTES:
         raise TooLarge(f"a preview takes up to {QUICK_BYTES:,} bytes of JSON: send fewer rows, or a form with a file")
-    effort = Effort.MODERATE if upload.name is None else await run_in_threadpool(head_effort, upload.content)
+    effort = await run_in_threadpool(upload.checking_effort)
     try:
         async with asyncio.timeout(3 * CHECK_SECONDS):
             return await call.run(effort, upload.content, previewed, upload, call.service.settings)

@@ -25,13 +25,9 @@ from svmserve.api.uploads import FORM, labelled_data
 from svmserve.errors import Invalid, OutOfMemory
 from svmserve.records import Job, Status
 from svmserve.registry import check_name
-from svmserve.scoring.effort import Effort, head_effort, size_of
-from svmserve.settings import MIB
 
 MAX_WAIT_SECONDS = 3600
 CHECK_SECONDS = 10
-# Checking JSON rows makes a Python object of every cell, which scoring does not.
-CHECKED_IN_THREAD = MIB
 
 _MODEL = "The name to publish the new version under."
 _LIKE = "A version of this model, such as live, whose options are inherited. Those that are given win."
@@ -146,14 +142,14 @@ def cancel_job(service: ServiceDep, id: JobId) -> Job:
 async def _checked(call: Call, upload: Upload, query: dict[str, Any]) -> tuple[Path, Submission]:
     """The job's data and options, once what it would fail on at its start has been refused."""
     content, settings = upload.content, call.service.settings
+    effort = await run_in_threadpool(upload.checking_effort)
     if upload.name is None:
         path = Path(call.temporary_file().name)
-        effort = Effort.MODERATE if size_of(content) <= CHECKED_IN_THREAD else Effort.HEAVY
         return path, await call.run(effort, content, intake.store_rows, upload, path, settings, query)
     assert isinstance(content, Path)
     asked = await run_in_threadpool(Submission.of, settings, query, upload.options, content)
     # The check only saves the caller a failed job. A head that is costly to reach is left to the job and its limits.
     with suppress(OutOfMemory, TimeoutError):
         async with asyncio.timeout(CHECK_SECONDS):
-            await call.run(head_effort(content), content, intake.check_head, upload, asked.spec, settings.limits())
+            await call.run(effort, content, intake.check_head, upload, asked.spec, settings.limits())
     return content, asked

@@ -1,5 +1,6 @@
 """How long a request may take, judged from its bytes before any work is done, so that a transport can place it."""
 
+import re
 from enum import Enum, auto
 from pathlib import Path
 
@@ -21,12 +22,19 @@ MODERATE_VALUES = 500_000
 # JSON rows that are not plain numbers are encoded one by one, and a column of a file takes some 10 kB to read.
 MODERATE_JSON_ROWS = 50_000
 MODERATE_LINE_BYTES = 16 * 1024
+MODERATE_COLUMNS = 2048
+# The prediction log keeps some hundreds of bytes for each row.
+MODERATE_ROWS = 200_000
+# A label counts as one more value of its row's answer for every so many characters.
+LABEL_PER_VALUE = 32
 # Writing one value of an answer takes as long as this many multiply-adds.
 COST_PER_OUTPUT = 100
 # Encoded rows may hold this many times the numbers that an answer may: categories make them wider than the body.
 ENCODED_PER_OUTPUT = 5
 
 _PACKED = (GZIP, PARQUET, *WORKBOOKS)
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_KEY = re.compile(rb'"[^"]*+"(?=\s*+:)')
 
 
 class Effort(Enum):
@@ -63,6 +71,17 @@ def head_effort(body: Body) -> Effort:
     return Effort.HEAVY if wide or start.startswith(_PACKED) else Effort.MODERATE
 
 
+def is_wide_json(text: bytes) -> bool:
+    """Whether these are JSON rows with too many columns for a thread to make a table of them."""
+    if not _JSON.match(text):
+        return False
+    rows = max(1, _count(text, b"{", 1), _count(text, b"[") - 3)
+    # A key of any object is a column of every row, so rows with different keys have more cells than bytes.
+    keys = len(set(_KEY.findall(text, 0, QUICK_BYTES)))
+    columns = max(keys, _count(text, b",") // rows)
+    return columns > MODERATE_COLUMNS or keys * rows > max(MODERATE_VALUES, len(text))
+
+
 def values_held(model: Model, width: int) -> int:
     """What one row counts for in memory, with `width` values in its answer."""
     return max(width, 0 if model.encoder.sparse else model.encoder.n_features // ENCODED_PER_OUTPUT)
@@ -92,6 +111,8 @@ def file_effort(model: Model, body: Body, width: int, extra: float = 0) -> Effor
         return Effort.HEAVY
     if (content := whole(body)).startswith(NPY):
         return _beyond_quick(model, len(content) // (4 * model.encoder.n_inputs), width, extra)
+    if is_wide_json(content):
+        return Effort.HEAVY
     return _beyond_quick(model, max(_count(content, mark) for mark in (b"\n", b"\r", b"{", b"[")), width, extra)
 
 
@@ -104,7 +125,8 @@ def explaining_effort(model: Model, body: Body) -> Effort:
 
 def _beyond_quick(model: Model, rows: int, width: int, extra: float) -> Effort:
     cost = rows * (model.machine.cost + extra)
-    fits = cost <= MODERATE_COST and rows * values_held(model, width) <= MODERATE_VALUES
+    values = values_held(model, width) + max(map(len, map(str, model.classes or [""]))) // LABEL_PER_VALUE
+    fits = cost <= MODERATE_COST and rows <= MODERATE_ROWS and rows * values <= MODERATE_VALUES
     return Effort.MODERATE if fits else Effort.HEAVY
 
 

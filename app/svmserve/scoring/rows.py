@@ -28,6 +28,7 @@ from svmserve.scoring.effort import (
     explaining_effort,
     file_effort,
     head,
+    is_wide_json,
     json_effort,
     size_of,
     whole,
@@ -94,6 +95,8 @@ class RowsRequest:
         judge = file_effort if self.media_type in _FILE_NAMES else json_effort
         extra = model.spread.cost if self.interval and model.spread else 0.0
         effort = judge(model, body, self._width(model), extra=extra + model.explainer.cost if self.explain else extra)
+        if self.as_table and judge is json_effort and effort is not Effort.HEAVY and is_wide_json(whole(body)):
+            return Effort.HEAVY
         if self.explain and effort is not Effort.HEAVY:
             return explaining_effort(model, body)
         return Effort.MODERATE if self.as_table and effort is Effort.QUICK else effort
