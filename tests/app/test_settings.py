@@ -22,6 +22,11 @@ def test_a_key_is_taken_without_the_line_break_of_its_file():
         Settings(api_key=" \n")
 
 
+def test_by_default_a_fit_gets_a_fair_share_and_silence_ends_within_a_minute():
+    assert Settings().job_priority == "normal"
+    assert 1.25 * Settings().silence_seconds <= 60
+
+
 def test_secrets_stay_out_of_messages():
     settings = Settings(admin_key="hunter2", database_url="postgresql://user:hunter3@db/jobs")
     assert "hunter" not in repr(settings)

@@ -42,7 +42,7 @@ class Comparisons:
 
     def __init__(self, settings: Settings, limits: ScoringLimits, record: Recorder) -> None:
         self._settings, self._limits, self._record = settings, limits, record
-        self.subprocesses = Subprocesses(1)
+        self.subprocesses = Subprocesses(settings, 1)
         self._batches: dict[tuple[str, int, int], _Batch] = {}
         self._requests = self._bytes = 0
         self._working: asyncio.Task[None] | None = None

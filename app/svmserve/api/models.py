@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from svmcore.report import Report
 from svmserve.api import intake
 from svmserve.api.call import CallDep
+from svmserve.api.direct import SpooledResponse
 from svmserve.api.examples import TRAINED
 from svmserve.api.openapi import BINARY, IRREVERSIBLE, example, form_body, json_body, takes
 from svmserve.api.query import FORCE, NAME, PROMOTE, ModelPath, VersionPath, check_force
@@ -128,11 +129,13 @@ def get_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> V
 
 
 @router.get("/{name}/versions/{version}/file", response_class=Response, responses={200: {"content": {OCTETS: BINARY}}})
-def download_version(service: ServiceDep, name: ModelPath, version: VersionPath) -> Response:
+def download_version(call: CallDep, name: ModelPath, version: VersionPath) -> Response:
     """Download a version's model file. It holds training rows."""
-    found = service.registry.state(name).resolve(version)
+    registry = call.service.registry
+    found = registry.state(name).resolve(version)
+    call.files += (file := registry.open_file(name, found),)
     disposition = f'attachment; filename="{name}-{found.version}.safetensors"'
-    return Response(service.registry.read_file(name, found), 200, {"Content-Disposition": disposition}, OCTETS)
+    return SpooledResponse(file, OCTETS.encode(), (b"content-disposition", disposition.encode()))
 
 
 @router.post(

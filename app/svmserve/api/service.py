@@ -49,9 +49,9 @@ GC_THRESHOLDS = 700, 10, 100
 class Lane:
     """Where requests' work waits its turn. The pools' sizes bound the memory that decoded bodies take."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, settings: Settings, name: str) -> None:
         self.threads = ThreadPoolExecutor(max(2, resources.cores()), thread_name_prefix=name)
-        self.subprocesses = Subprocesses(SUBPROCESSES)
+        self.subprocesses = Subprocesses(settings, SUBPROCESSES)
 
 
 class Service:
@@ -72,7 +72,9 @@ class Service:
         self.watcher = JobWatcher(self.jobs, lambda: self.stopping)
         self.counts = RequestCounts()
         # A request with a small body never waits its turn behind one with a large body.
-        self.small, self.large = Lane("small"), Lane("large")
+        self.small, self.large = Lane(settings, "small"), Lane(settings, "large")
+        self.drawing = Subprocesses(settings, 1)
+        self._pools = self.small.subprocesses, self.large.subprocesses, self.drawing
         self.not_ready: str | None = "the live models are still loading"
         self.damaged: dict[str, str] = {}
         self.stopping = False
@@ -99,8 +101,8 @@ class Service:
         finally:
             for task in tasks:
                 task.cancel()
-            for lane in (self.small, self.large):
-                lane.subprocesses.end_idle(0)
+            for pool in self._pools:
+                pool.end_idle(0)
             self.comparisons.close()
             await asyncio.to_thread(self.recorder.stop)
             self.cache.close()
@@ -120,7 +122,7 @@ class Service:
     async def _end_idle_subprocesses(self) -> None:
         while True:
             await asyncio.sleep(60)
-            for pool in (self.small.subprocesses, self.large.subprocesses, self.comparisons.subprocesses):
+            for pool in (*self._pools, self.comparisons.subprocesses):
                 await asyncio.to_thread(pool.end_idle)
 
     async def _warm(self) -> None:

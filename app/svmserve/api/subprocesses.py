@@ -19,15 +19,17 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from time import monotonic, sleep
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from svmcore.errors import InputError
 from svmserve import processes
 from svmserve.api import memory
 from svmserve.errors import OutOfMemory, ServiceError
 from svmserve.logs import configure_logging
-from svmserve.registry import Loaded
-from svmserve.settings import MIB
+from svmserve.records import Version
+from svmserve.registry import Loaded, Registry
+from svmserve.scoring.effort import MODERATE_BYTES
+from svmserve.settings import MIB, Settings
 
 T = TypeVar("T")
 logger = logging.getLogger("svmserve.api.subprocesses")
@@ -36,14 +38,33 @@ IDLE_SECONDS = 600
 WATCH_SECONDS = 0.02
 # It shares its server's session, and so its share of the CPU. This lets the event loop go first.
 NICENESS = 10
-# A process that holds more than this after its work is replaced, which gives the memory back.
+# A process that holds more than this beside its model after its work is replaced, which gives the memory back.
 KEEP_BELOW = 512 * MIB
+
+
+class _Stored(NamedTuple):
+    """Sent in place of a large model, whose pickling would hold the server's GIL and take a few copies of it."""
+
+    settings: Settings
+    name: str
+    record: Version
+
+    def load(self) -> Loaded:
+        try:
+            return Loaded(self.name, self.record.version, Registry(self.settings).load(self.name, self.record))
+        except ServiceError:
+            raise _NotStored from None
+
+
+class _NotStored(ServiceError):
+    """A subprocess could not read a model that its server holds."""
 
 
 class Subprocesses:
     """At most `count` calls run at once, and the rest wait their turn."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, settings: Settings, count: int) -> None:
+        self._settings = settings
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="subprocess")
         self._idle: list[_Subprocess] = []
         self._lock = threading.Lock()
@@ -58,6 +79,11 @@ class Subprocesses:
         finally:
             abandoned.set()
 
+    def wait_for(self, memory_limit: int, function: Callable[..., T], *arguments: Any) -> T:
+        """As `run`, from a thread, for work that is worth finishing whoever leaves."""
+        result: T = self._threads.submit(self._run, function, arguments, memory_limit, threading.Event()).result()
+        return result
+
     def end_idle(self, seconds: float = IDLE_SECONDS) -> None:
         with self._lock:
             old = [process for process in self._idle if monotonic() - process.last_used >= seconds]
@@ -68,11 +94,14 @@ class Subprocesses:
     def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...], limit: int, stop: threading.Event) -> Any:
         process = self._take()
         try:
-            result, error = process.call(function, arguments, limit, stop)
+            result, error = process.call(function, arguments, limit, stop, self._by_name)
+            if isinstance(error, _NotStored):
+                # A loaded model is served through an outage of the store.
+                result, error = process.call(function, arguments, limit, stop, lambda loaded: loaded)
         except BaseException:
             process.kill()
             raise
-        if processes.resident(process.pid) > KEEP_BELOW:
+        if processes.resident(process.pid) > KEEP_BELOW + 2 * process.model_bytes:
             process.kill()
         else:
             with self._lock:
@@ -80,6 +109,10 @@ class Subprocesses:
         if error:
             raise error
         return result
+
+    def _by_name(self, loaded: Loaded) -> Loaded | _Stored:
+        record = loaded.record
+        return _Stored(self._settings, loaded.name, record) if record and record.size > MODERATE_BYTES else loaded
 
     def _take(self) -> "_Subprocess":
         with self._lock:
@@ -96,26 +129,34 @@ class _Subprocess:
         with theirs:
             # -P keeps a module in the working directory from shadowing one of ours.
             # In a group of its own it is spared a terminal's Ctrl-C, so a request in flight can finish.
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
+            command = [sys.executable, "-P", "-c", f"from {__name__} import main; main({theirs.fileno()})"]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
             )
         self.pid, self.last_used = self._process.pid, monotonic()
         processes.run_in_background(self.pid, NICENESS)
         self._held: weakref.WeakSet[Loaded] = weakref.WeakSet()
+        self.model_bytes = 0
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
     def call(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], limit: int, stop: threading.Event
+        self,
+        function: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        limit: int,
+        stop: threading.Event,
+        as_sent: Callable[[Loaded], Loaded | _Stored],
     ) -> tuple[Any, Exception | None]:
-        models = [argument for argument in arguments if isinstance(argument, Loaded)]
+        sent, earlier = list(arguments), self.model_bytes
+        for at, value in enumerate(arguments):
+            if isinstance(value, Loaded):
+                sent[at] = ... if value in self._held else as_sent(value)
+                self._held, self.model_bytes = weakref.WeakSet([value]), value.model.nbytes
         # A model is there three times over while it is unpacked.
-        allowed = limit + 3 * sum(loaded.model.nbytes for loaded in models)
-        sent = [... if isinstance(value, Loaded) and value in self._held else value for value in arguments]
-        self._held = weakref.WeakSet(models[-1:]) if models else self._held
+        allowed = limit + 3 * max(earlier, self.model_bytes)
         try:
             self._connection.send((function, sent))
             while not self._connection.poll(WATCH_SECONDS):
@@ -129,6 +170,8 @@ class _Subprocess:
             logger.error("a request's process %s", processes.cause_of_death(self._process.returncode))
             raise ChildProcessError from None
         self.last_used = monotonic()
+        if isinstance(error, (_NotStored, MemoryError, ChildProcessError)):
+            self._held.clear()  # it may have failed while it loaded the model
         return result, _out_of_memory(limit) if isinstance(error, MemoryError) else error
 
     def kill(self) -> None:
@@ -144,8 +187,15 @@ def _out_of_memory(limit: int) -> OutOfMemory:
     )
 
 
-def _outcome(function: Callable[..., Any], arguments: list[Any]) -> tuple[Any, Exception | None]:
+def _outcome(function: Callable[..., Any], arguments: list[Any], held: list[Loaded]) -> tuple[Any, Exception | None]:
+    """`held` has the model that was sent last, for which an ellipsis stands."""
     try:
+        for at, value in enumerate(arguments):
+            if isinstance(value, (Loaded, _Stored)):
+                held.clear()
+                held.append(value if isinstance(value, Loaded) else value.load())
+            if value is ... or isinstance(value, _Stored):
+                arguments[at] = held[0]
         return function(*arguments), None
     except (InputError, ServiceError, OSError) as error:
         return None, error.with_traceback(None)
@@ -171,18 +221,12 @@ def main(descriptor: int) -> None:
     processes.be_first_out_of_memory()
     configure_logging()
     memory.start_lean()
-    connection, held = Connection(descriptor), None
+    connection, held = Connection(descriptor), list[Loaded]()
     with suppress(EOFError, OSError):
         while True:
-            function, sent = connection.recv()
-            arguments = [held if value is ... else value for value in sent]
-            held = next((value for value in reversed(arguments) if isinstance(value, Loaded)), held)
-            outcome = _outcome(function, arguments)
-            del sent, arguments
+            function, arguments = connection.recv()
+            outcome = _outcome(function, arguments, held)
+            del arguments
             memory.give_back()
             connection.send(outcome)
             del outcome
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]))

@@ -69,8 +69,7 @@ class JobList:
 @router.get("/console")
 def overview(call: CallDep) -> Response:
     def context() -> Context:
-        registry = call.service.registry
-        cards = [_card(registry, name, state) for name, state in registry.states().items()]
+        cards = [_card(call.service, name, state) for name, state in call.service.registry.states().items()]
         jobs = _jobs(call.service, None, RECENT_JOBS)
         return {"cards": cards, "jobs": jobs, "models": [card.name for card in cards]} | _NEW_MODEL
 
@@ -79,7 +78,7 @@ def overview(call: CallDep) -> Response:
 
 @router.get("/console/train")
 def training_page(call: CallDep, model: str | None = None, again: str = "") -> Response:
-    return _page(call, "train", lambda: _training(call.service.registry, model or None) | {"again": bool(again)})
+    return _page(call, "train", lambda: _training(call.service, model or None) | {"again": bool(again)})
 
 
 @router.get("/console/jobs")
@@ -108,7 +107,7 @@ def model_page(call: CallDep, name: str, before: str = "") -> Response:
         older = shown[-1] if len(numbers) > len(shown) else None
         # Every comparison has the versions that callers get in it.
         columns = [
-            _summary(call.service.registry, state, state.versions[number])
+            _summary(call.service, state, state.versions[number])
             for number in sorted({*shown, *_answering(state)}, reverse=True)
         ]
         return {"columns": columns, "comparison": side_by_side(columns), "older": older, "newer": bool(before)}
@@ -203,8 +202,8 @@ def _version_page(call: Call, template: str, name: str, version: str) -> Respons
     def context() -> Context:
         state = registry.state(name)
         found = state.resolve(version)
-        drawn = partial(cache.pictures, registry, name, found)
-        return {"state": state, "version": found, "view": cache.view(registry, name, found), "drawn": drawn}
+        drawn = partial(cache.pictures, call.service, name, found)
+        return {"state": state, "version": found, "view": cache.view(call.service, name, found), "drawn": drawn}
 
     return _page(call, template, context)
 
@@ -213,16 +212,16 @@ def _root(call: Call) -> str:
     return str(call.scope.get("root_path", ""))
 
 
-def _training(registry: Registry, model: str | None) -> Context:
+def _training(service: Service, model: str | None) -> Context:
     """The training form. For a model that exists, it starts from the options of its live version."""
-    states, like, inherited = registry.states(), None, {}
+    states, like, inherited = service.registry.states(), None, {}
     if model is not None:
         check_name(model)
     if isinstance(state := states.get(model or ""), ModelState):
         # An imported model has no options.
         with suppress(Damaged, InputError):
             version = state.resolve(_usual(state))
-            like, inherited = version.version, cache.options(registry, state.name, version)
+            like, inherited = version.version, cache.options(service, state.name, version)
     return {"model": model, "models": list(states), "known": model in states, "like": like, "inherited": inherited}
 
 
@@ -255,14 +254,14 @@ def _answering(state: ModelState) -> set[int]:
     return {state.aliases.get(LIVE, 0), state.canary.version if state.canary else 0} - {0}
 
 
-def _card(registry: Registry, name: str, state: ModelState | Damaged) -> Card:
+def _card(service: Service, name: str, state: ModelState | Damaged) -> Card:
     if isinstance(state, Damaged):
         return Card(name, error=str(state))
-    return Card(name, state, _summary(registry, state, state.resolve(_usual(state))))
+    return Card(name, state, _summary(service, state, state.resolve(_usual(state))))
 
 
-def _summary(registry: Registry, state: ModelState, version: Version) -> VersionSummary:
+def _summary(service: Service, state: ModelState, version: Version) -> VersionSummary:
     try:
-        return VersionSummary(version, cache.digest(registry, state.name, version))
+        return VersionSummary(version, cache.digest(service, state.name, version))
     except (Damaged, NotFound) as error:
         return VersionSummary(version, error=str(error))

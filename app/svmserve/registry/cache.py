@@ -36,6 +36,8 @@ class Loaded:
     name: str
     version: int
     model: "Model"
+    record: Version | None = None
+    """Names its file in the registry, if it came from one."""
 
 
 @dataclass(slots=True)
@@ -205,7 +207,7 @@ class ModelCache:
                 logger.error("the live version answers in place of the canary: %s", error)
             raise
         _rehearse(model)
-        slot = _Slot(Loaded(name, version.version, model), model.nbytes, monotonic())
+        slot = _Slot(Loaded(name, version.version, model, version), model.nbytes, monotonic())
         # A live version and its canary take turns at answering, so each would evict the other again and again.
         partners = state.answering if version.version in state.answering else ()
         with self._lock:

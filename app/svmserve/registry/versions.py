@@ -6,10 +6,12 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING
 
 from svmcore.errors import ModelFileError
 from svmserve.errors import Conflict, Damaged, LaterFormat, NotFound, Revoked, ServiceError, StorageFull
@@ -18,7 +20,7 @@ from svmserve.registry import canary, promotion, sweeping
 from svmserve.registry.log import CONCURRENT_READS, Log
 from svmserve.registry.state import NAME_PATTERN, ModelState, Record, check_alias
 from svmserve.settings import Settings
-from svmserve.storage import open_store
+from svmserve.storage import disk_errors, open_store
 
 if TYPE_CHECKING:
     from svmcore.model import Model
@@ -68,12 +70,31 @@ class Registry:
     def read_file(self, name: str, version: Version) -> bytes:
         """The version's model file, checked against the hash in the log."""
         data = self._store.read(f"{name}/files/{version.file}")
-        if data is None:
+        self._check_file(name, version, None if data is None else hashlib.sha256(data).hexdigest())
+        assert data is not None
+        return data
+
+    def open_file(self, name: str, version: Version) -> IO[bytes]:
+        """As `read_file`, without holding it in memory. The caller closes it."""
+        with (
+            disk_errors("the temporary folder"),
+            TemporaryDirectory(prefix="svmserve-") as scratch,
+            ExitStack() as held,
+        ):
+            path = self._store.local_path(f"{name}/files/{version.file}", Path(scratch))
+            file = held.enter_context(path.open("rb")) if path else None
+            self._check_file(name, version, None if file is None else hashlib.file_digest(file, "sha256").hexdigest())
+            assert file is not None
+            file.seek(0)
+            held.pop_all()
+            return file
+
+    def _check_file(self, name: str, version: Version, digest: str | None) -> None:
+        if digest is None:
             self.state(name).resolve(version.version)
             raise _damaged(name, version, "its file is missing")
-        if hashlib.sha256(data).hexdigest() != version.sha256:
+        if digest != version.sha256:
             raise _damaged(name, version, "its file is not the one that was published")
-        return data
 
     def load(self, name: str, version: str | int | Version = LIVE) -> "Model":
         """The model, read afresh. A server goes through a `ModelCache` instead."""

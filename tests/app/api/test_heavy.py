@@ -3,11 +3,15 @@
 import gzip
 import io
 import json
+import os
 import re
 import socket
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from operator import attrgetter
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -17,7 +21,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import svmcore
+from svmserve.api import subprocesses
+from svmserve.api.csv_answers import CsvRequest
+from svmserve.api.intake import Upload
+from svmserve.registry import ModelCache, Registry
 from svmserve.scoring.effort import Effort, file_effort
+from svmserve.scoring.parameters import Explain, Predict
+from svmserve.scoring.rows import LINES, RowsRequest
+from svmserve.settings import GIB, Settings
 from tests.app.api.samples import FLOWERS, SPECIES, iris_model, metric, npy, refusal
 from tests.servers import eventually, serve
 
@@ -156,6 +167,84 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_refused_by_its_reader(tight, 
     queued = tight.http.post("/train?model=m", files={"file": content}, data={"type": "one_class"})
     assert queued.status_code in (202, 422)
     assert api.memory_info().rss < before + 100 * MB
+
+
+@pytest.mark.parametrize(
+    ("rows", "effort"),
+    [
+        ([[1] * 300] * 20, Effort.MODERATE),
+        ([{f"k{j}": 1 for j in range(30)}] * 1000, Effort.MODERATE),
+        ([[1] * 15_000] * 2, Effort.HEAVY),
+        ([{f"k{j}": 1 for j in range(15_000)}], Effort.HEAVY),
+        ([{f"k{row % 500}": 1} for row in range(5000)], Effort.HEAVY),
+    ],
+    ids=["lists", "objects", "wide lists", "a wide object", "objects with different keys"],
+)
+def test_json_rows_with_very_many_columns_become_a_table_outside_the_api_process(rows, effort):
+    body, lines = json.dumps({"instances": rows}).encode(), "\n".join(map(json.dumps, rows)).encode()
+    assert Upload(body).checking_effort() is effort
+    assert Upload(lines, "rows.jsonl").checking_effort() is effort
+    assert RowsRequest.of(Predict(keep=("k0",)), b"application/json").effort(iris_model(), body) is effort
+    assert file_effort(iris_model(), lines, 1) is effort
+
+
+def test_an_answer_that_is_far_larger_than_its_request_is_made_outside_the_api_process():
+    rows = b"1\n" * 100_000
+    short, long = (svmcore.train([[0], [1]], ["a" * size, "b"], validation=False) for size in (10, 1000))
+    assert [file_effort(model, rows, 1) for model in (short, long)] == [Effort.MODERATE, Effort.HEAVY]
+    assert file_effort(short, rows * 4, 1) is Effort.HEAVY
+    wide = svmcore.train(np.eye(2, 3000) + np.arange(2)[:, None], [0, 1], kernel="linear", validation=False)
+    efforts = [
+        form.of(Explain(), b"application/x-npy", LINES).effort(wide, npy(np.ones((1, 3000))))
+        for form in (RowsRequest, CsvRequest)
+    ]
+    assert efforts == [Effort.MODERATE, Effort.HEAVY]
+
+
+def test_a_subprocess_reads_a_large_model_itself_and_keeps_it_and_is_sent_one_that_it_cannot_read(
+    tmp_path, monkeypatch
+):
+    registry = Registry(Settings(models=str(tmp_path), refresh_seconds=0.01))
+    for name in ("stored", "lost"):
+        registry.publish(name, svmcore.train([[0], [1]], [name, "z"], validation=False))
+    with closing(ModelCache(registry)) as cache:
+        stored, lost = cache.get("stored"), cache.get("lost")
+    next((tmp_path / "lost/files").iterdir()).unlink()
+    packed, pack = [], svmcore.Model.to_bytes
+    monkeypatch.setattr(svmcore.Model, "to_bytes", lambda model: packed.append(model) or pack(model))
+    # With these, a small model stands for one that is larger than any process may be without it.
+    monkeypatch.setattr(subprocesses, "MODERATE_BYTES", 0)
+    monkeypatch.setattr(subprocesses, "KEEP_BELOW", 0)
+    monkeypatch.setattr(svmcore.Model, "nbytes", GIB)
+    pool, pids = subprocesses.Subprocesses(registry.settings, 1), set()
+    try:
+        for loaded in (stored, stored, lost, lost, stored):
+            assert pool.wait_for(GIB, attrgetter("model.classes"), loaded) == [loaded.name, "z"]
+            pids.add(pool.wait_for(GIB, os.getpid))
+    finally:
+        pool.end_idle(0)
+    assert (packed, len(pids)) == ([lost.model], 1)
+
+
+def test_a_large_json_body_to_train_on_is_parsed_outside_the_api_process(heavy):
+    def peak():
+        return int(re.search(r"VmHWM:\s+(\d+)", (status / "status").read_text())[1]) * 1024
+
+    if not (status := Path(f"/proc/{heavy.process.pid}")).exists():
+        pytest.skip("peak memory is read from /proc")
+    assert heavy.http.post("/train?model=m", json={"instances": [[0], [1]], "targets": [0, 1]}).status_code == 202
+    (status / "clear_refs").write_text("5")
+    before, body = peak(), b'{"target": 1, "instances": [' + b"[0.5,1]," * 600_000 + b"[1.5,0]]}"
+    assert heavy.http.post("/train?model=m", content=body).status_code == 202
+    assert peak() < before + 30 * MB
+
+
+def test_a_long_poll_ends_when_its_caller_leaves(heavy):
+    job = heavy.http.post("/train?model=m", json={"instances": [[0], [1]], "targets": [0, 1]}).json()["id"]
+    with socket.create_connection(("127.0.0.1", heavy.port), 30) as connection:
+        connection.sendall(f"GET /jobs/{job}?wait=600 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        time.sleep(0.1)
+    eventually(lambda: metric(heavy.http, "svmserve_requests_total", route="/jobs/{id}", status="499"), 10)
 
 
 def test_a_very_wide_file_is_not_read_in_the_api_process():

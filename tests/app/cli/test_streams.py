@@ -38,6 +38,11 @@ def test_output_that_is_cut_short_is_an_error(stored, arguments, unbuffered):
     assert (ended.returncode, ended.stderr) == (1, "error: file too large\n")
 
 
+def test_a_closed_standard_output_is_an_error(stored):
+    ended = spawn("predict", "fruit.csv", preexec_fn=lambda: os.close(1))
+    assert (ended.returncode, ended.stderr) == (1, "error: standard output is closed: open it, or give --output\n")
+
+
 def test_a_reader_that_has_left_gets_no_complaint(stored):
     reading, writing = os.pipe()
     os.close(reading)

@@ -3,8 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import svmcore
+from svmserve.api.service import Service
 from svmserve.console import cache
-from svmserve.registry import Registry
+from svmserve.console.comparison import Digest
+from svmserve.console.options import inherited
+from svmserve.console.pages import Pictures
 from svmserve.settings import Settings
 
 TINY = {"instances": [[1], [5]], "targets": ["no", "yes"]}
@@ -15,12 +18,27 @@ def tiny():
 
 
 def test_a_page_that_is_drawn_already_does_not_wait_while_another_is_drawn(tmp_path):
-    registry = Registry(Settings(models=str(tmp_path), refresh_seconds=0.01))
-    registry.publish("tiny", tiny())
-    asked = registry, "tiny", registry.state("tiny").resolve(1)
+    service = Service(Settings(models=str(tmp_path), refresh_seconds=0.01))
+    service.registry.publish("tiny", tiny())
+    asked = service, "tiny", service.registry.state("tiny").resolve(1)
     first = cache.pictures(*asked)
     with ThreadPoolExecutor(1) as thread, cache.one_at_a_time:
         assert thread.submit(cache.pictures, *asked).result(10) is first
+
+
+def test_a_large_model_is_drawn_alike_and_never_opened_in_the_server(tmp_path, monkeypatch):
+    service = Service(Settings(models=str(tmp_path), refresh_seconds=0.01))
+    service.registry.publish("tiny", model := tiny())
+    asked = service, "tiny", service.registry.state("tiny").resolve(1)
+    monkeypatch.setattr(cache, "MODERATE_BYTES", 0)
+    monkeypatch.setattr(svmcore.Model, "from_bytes", None)
+    try:
+        assert cache.pictures(*asked).boundary.caption == Pictures.of(model).boundary.caption
+        assert cache.view(*asked).classes == ("no", "yes")
+        assert cache.digest(*asked) == Digest.of(model)
+        assert cache.options(*asked) == inherited(model)
+    finally:
+        service.drawing.end_idle(0)
 
 
 def test_a_missing_or_damaged_version_is_named_and_hides_nothing_else(keyed):

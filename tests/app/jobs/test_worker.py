@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.app.jobs.cluster import ENDLESS, noise_csv, running, small_csv
@@ -103,6 +104,7 @@ def test_max_time_gives_a_usable_version_that_does_not_go_live(site):
 def test_cancelling_a_running_job_ends_its_process_and_publishes_nothing(site):
     job, child = site.long_fit("cancelled"), site.workers[0].child()
     assert site.jobs.stats().running == site.jobs.stats().workers == 1
+    assert child.nice() == psutil.Process().nice(), "a fit has a fair share of a busy machine"
     first = site.jobs.cancel(job.id)
     eventually(lambda: not running(child), 5, "the fit to end")
     assert site.ended(site.submit("next")).status == "succeeded"

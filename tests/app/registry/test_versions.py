@@ -1,6 +1,8 @@
 import errno
+import hashlib
 import os
 import shutil
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -137,6 +139,25 @@ def test_a_damaged_version_is_named_and_cannot_go_live(registry, model, harm):
         with pytest.raises(Damaged, match='version 1 of model "m" is damaged'):
             action()
     assert registry.load("m").predict([[0.0]])[0] == 2
+
+
+def test_a_file_is_checked_for_download_without_being_held_in_memory(registry, model):
+    registry.publish("m", model(1))
+    found, content = registry.state("m").resolve(1), bytes(8 * 2**20)
+    large = found.model_copy(update={"file": found.file.replace(found.sha256, hashlib.sha256(content).hexdigest())})
+    for version in (found, large):
+        (path := Path(registry.settings.models, "m/files", version.file)).write_bytes(content)
+    with pytest.raises(Damaged, match="not the one that was published"):
+        registry.open_file("m", found)
+    tracemalloc.start()
+    with registry.open_file("m", large) as file:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert file.read() == content
+    assert peak < len(content) / 4
+    path.unlink()
+    with pytest.raises(Damaged, match="missing"):
+        registry.open_file("m", large)
 
 
 @pytest.mark.parametrize(
