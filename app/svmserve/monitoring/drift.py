@@ -107,6 +107,10 @@ class Comparer:
         training, traffic = (own[tests[:, 1::2]] - own[tests[:, 2::2]] for own in (self._training, self._traffic))
         kept = (training[:, 1] > 0) & (traffic[:, 1] > 0)
         gaps, ratios = two_shares(*training[kept].T, *traffic[kept].T)
+        # Only more unseen values are a change. There are none when training rows, or their customers, come again.
+        fewer = traffic[kept, 0] / traffic[kept, 1] < training[kept, 0] / training[kept, 1]
+        usual = fewer & (tests[kept, 2] == _NOTHING)
+        gaps[usual] = ratios[usual] = 0
         effects = np.append(self._profile.design_effects, 1)[tests[kept, 1:3]].max(axis=1)
         return tests[kept, 0], gaps, np.log(2 * max(1, len(gaps))) - ratios / effects
 

@@ -80,6 +80,7 @@ def test_new_levels_are_no_drift_where_training_had_as_many_alone():
     model = svmcore.train(rows(1000, 0), np.arange(1000) % 7 > 3, kernel="linear", categorical="city")
     city = report(model, rows(5000, 1), times=1000).columns[0]
     assert (city.unseen > 0.2, city.drifted) == (True, False)
+    assert drifted(report(model, rows(1000, 0))) == []
 
 
 def test_a_trivial_shift_is_no_drift_however_much_traffic_there_is():
