@@ -22,6 +22,7 @@ def create_app(settings: Settings) -> Gateway:
     service = Service(settings)
     api = Gateway(
         service,
+        console.refusal_page,
         title="svmserve",
         version=version("svmserve"),
         lifespan=service.running,

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import re
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 from time import perf_counter_ns
 from typing import Any
@@ -46,8 +47,12 @@ _EXPOSED = (
 
 
 class Gateway(DocumentedApi):
-    def __init__(self, service: Service, **options: Any) -> None:
+    def __init__(
+        self, service: Service, page_for: Callable[[Call, Exception], Response | None], **options: Any
+    ) -> None:
+        """`page_for` gives a refusal as a page, if the caller is a person in a browser."""
         super().__init__(**options)
+        self._page_for = page_for
         self.state.service = self.service = service
         self._access = Access(service.settings)
         self._prefix = service.settings.root_path
@@ -86,7 +91,7 @@ class Gateway(DocumentedApi):
                 self._access.check(call)
                 response = await respond(call, parser(call, *arguments)) if parser else None
             except Exception as error:
-                response = problem_response(error, call.path, call.id)
+                response = self._page_for(call, error) or problem_response(error, call.path, call.id)
             status = await self._run(response or super().__call__, call, send)
         finally:
             await call.release()

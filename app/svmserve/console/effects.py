@@ -78,7 +78,7 @@ def _effect(model: Model, rows: list[Any], column: int) -> Effect | None:
         if means.shape[1] > 1:
             chart.legend += [Key("line", summary.label(one), colour(c)) for c, one in enumerate(model.classes or ())]
         return chart
-    if info.levels:
+    if len(info.levels) > 1:
         levels = info.levels[:_MOST_LEVELS]
         rest = f" {len(info.levels) - len(levels):,} more levels are not shown." * (len(info.levels) > len(levels))
         means = _means(model, rows, key, levels)

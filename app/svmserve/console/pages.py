@@ -1,12 +1,14 @@
 """What a version's pages take from its model file, which never changes."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 from svmcore.model import Model
-from svmcore.preprocessing import ColumnInfo
+from svmcore.preprocessing import ColumnInfo, Numeric
 from svmcore.report import Label, Report, ThresholdMetrics
 from svmserve import summary
 from svmserve.console import charts, tables
@@ -33,10 +35,14 @@ class Input:
 
 @dataclass(frozen=True)
 class View:
+    """`fills` has what stands in for an empty cell, by the position of each numeric column that imputes one."""
+
     report: Report
     schema: tuple[ColumnInfo, ...]
     n_inputs: int
     example: Any
+    inputs: list[Input]
+    fills: dict[int, float]
     classes: tuple[Label, ...]
     probabilities: bool
     intervals: bool
@@ -49,18 +55,12 @@ class View:
             encoder.columns,
             encoder.n_inputs,
             model.example(),
+            _inputs(model),
+            {j: fill for one in encoder.features if isinstance(one, Numeric) for j, fill in _fills(one)},
             tuple(model.classes or ()),
             model.has_probabilities,
             model.has_intervals,
         )
-
-    @property
-    def inputs(self) -> list[Input]:
-        used = [(j, column) for j, column in enumerate(self.schema) if column.kind != "unused"]
-        if len(used) > _MOST_FIELDS:
-            return []
-        named = isinstance(self.example, dict)
-        return [_input(j, column, self.example[column.name if named else j]) for j, column in used]
 
     def setup(self, name: str, version: int) -> dict[str, Any]:
         """What the script needs to call this version. `width` is that of a row whose columns have no names."""
@@ -104,18 +104,41 @@ class Pictures:
 
 
 def report_page(name: str, version: Version, aliases: Mapping[str, int], model: Model, origin: str | None) -> str:
-    """A version's report as one file."""
+    """A version's report as one file, which has no script."""
+    address = f"{origin or 'http://127.0.0.1:8000'}/predict?model={name}&version={version.version}"
     return render(
         "version",
         root=None,
         refreshing=False,
         keyed=True,
-        origin=origin or "http://127.0.0.1:8000",
+        address=shlex.quote(address),
         state=ModelState(name, aliases=dict(aliases)),
         version=version,
         view=View.of(model),
         drawn=lambda: Pictures.of(model),
     )
+
+
+def _inputs(model: Model) -> list[Input]:
+    """A number starts at its column's median. A mean may be a value that no row can have, such as 0.16 children."""
+    encoder, example = model.encoder, model.example()
+    used = [(j, column) for j, column in enumerate(encoder.columns) if column.kind != "unused"]
+    if len(used) > _MOST_FIELDS:
+        return []
+    numeric = any(column.kind == "numeric" for _, column in used)
+    quantiles = encoder.decode(model.reference.rows) if numeric and model.reference else []
+    inputs = []
+    for j, column in used:
+        key = column.name if encoder.named else j
+        values = [row[key] for row in quantiles if column.kind == "numeric" and row[key] is not None]
+        inputs.append(_input(j, column, median_low(values) if values else example[key]))
+    return inputs
+
+
+def _fills(numeric: Numeric) -> list[tuple[int, float]]:
+    """Not a fill beyond the trained range, which is there to make an empty cell unusual."""
+    fills = zip(numeric.inputs, numeric.fill.tolist(), strict=True)
+    return [one for slot, one in enumerate(fills) if not len(numeric.high) or one[1] <= numeric.high[slot]]
 
 
 def _input(position: int, column: ColumnInfo, cell: Any) -> Input:

@@ -14,10 +14,11 @@ from typing import Any
 from urllib.parse import quote
 
 from fastapi import APIRouter
+from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from svmcore.errors import InputError
-from svmserve.api.access import CONSOLE_HEADER, Access
+from svmserve.api.access import CONSOLE_HEADER, Access, AccessLevel, access_level
 from svmserve.api.call import Call, CallDep
 from svmserve.api.service import Service
 from svmserve.console import cache, rendering
@@ -163,6 +164,17 @@ def other_page(call: CallDep, rest: str) -> Response:
         raise NotFound(f"there is no page /console/{rest:.200}")
 
     return _page(call, "error", missing)
+
+
+def refusal_page(call: Call, error: Exception) -> Response | None:
+    """What a browser shows when its sign-in prompt is cancelled, or when a server with no key turns it away."""
+    browsing = access_level(call.path) is AccessLevel.CONSOLE and b"text/html" in call.headers.get(b"accept", b"")
+    if not (browsing and isinstance(error, HTTPException)):
+        return None
+    page = _page(call, "refused", lambda: {"error": error.detail, "status": error.status_code})
+    page.status_code = error.status_code
+    page.headers.update(error.headers or {})
+    return page
 
 
 def _page(call: Call, template: str, context: Callable[[], Context]) -> Response:

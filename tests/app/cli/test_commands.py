@@ -308,7 +308,7 @@ def test_a_password_in_the_url_is_never_printed_or_saved(svmserve, fruit, tmp_pa
         assert svmserve("upload", "fruit.safetensors", *there).out.endswith(f" --url {server.url}\n")
         svmserve("report", *there)
     page = Path("fruit-1.html").read_text()
-    assert f'"{server.url}"' in page and "secret" not in page
+    assert f"{server.url}/predict" in page and "secret" not in page
     for wrong in ("ann:secret@127.0.0.1:1", "http://127.0.0.1:1?key=secret"):
         assert "secret" not in svmserve("models", "--url", wrong, status=1).err
 

@@ -1,6 +1,7 @@
 """What the browser tests do again and again."""
 
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 
@@ -82,6 +83,8 @@ def run_curl(within, folder, **keys):
     """Paste the line that is shown into a shell."""
     line, before = within.locator(".curl pre").first.text_content(), set(folder.iterdir())
     assert KEY not in line
+    # A terminal would take any other control character for a key.
+    assert not re.search(r"[\0-\t\v-\x1f\x7f]", line)
     env = {"PATH": os.environ["PATH"]} | (keys or {"SVMSERVE_ADMIN_KEY": KEY})
     printed = subprocess.run(line, shell=True, cwd=folder, env=env, capture_output=True, check=True).stdout
     assert folder / "ran" not in set(folder.iterdir()) - before

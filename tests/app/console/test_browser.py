@@ -1,5 +1,6 @@
 """The console's pages and a report file in a real Chromium: whole, true and up to date."""
 
+import json
 import signal
 from itertools import combinations
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 import svmcore
 from svmserve.cli import main
-from tests.app.console.browsing import DESK, KEY, PHONE, assert_whole, follow, in_full_matrix, visiting
+from tests.app.console.browsing import DESK, KEY, PHONE, assert_whole, follow, in_full_matrix, run_curl, visiting
 from tests.servers import serve
 
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -29,6 +30,8 @@ def test_links_lead_from_the_models_to_a_versions_pictures(browser, keyed):
 def test_only_the_admin_key_opens_the_console(browser, keyed):
     with visiting(browser, keyed.home + "/", password="scoring") as page:
         assert page.reload().status == 401
+        expect(page.locator("main")).to_contain_text("SVMSERVE_ADMIN_KEY as the password")
+        expect(page.get_by_role("link", name="Sign in")).to_be_visible()
         assert "iris" not in page.content()
 
 
@@ -80,16 +83,16 @@ def test_a_failed_job_three_versions_and_the_heat_map_are_whole_on_a_phone(brows
 
 
 def test_a_report_is_the_same_page_in_one_file(browser, keyed, tmp_path, monkeypatch):
-    monkeypatch.setenv("SVMSERVE_MODELS", str(keyed.folder / "models"))
+    monkeypatch.setenv("SVMSERVE_ADMIN_KEY", KEY)
     with pytest.raises(SystemExit, match="0"):
-        main(["report", "--model", "iris", "--output", str(tmp_path / "iris.html")])
+        main(["report", "--model", "iris", "--output", str(tmp_path / "iris.html"), "--url", keyed.home])
     with visiting(browser, f"{keyed.home}/console/models/iris/versions/live") as page:
         served = page.locator("figure").all_inner_texts()
-    with visiting(browser, (tmp_path / "iris.html").as_uri(), offline=True) as page:
+    with visiting(browser, (tmp_path / "iris.html").as_uri(), offline=True, java_script_enabled=False) as page:
         assert page.locator("figure").all_inner_texts() == served
         assert len(served) >= 3
         expect(page.locator("a[href], button")).to_have_count(0)
-        expect(page.locator("#call pre")).to_contain_text("/predict?model=iris&version=1")
+        assert json.loads(run_curl(page, tmp_path))["predictions"] == ["versicolor"]
 
 
 @pytest.mark.parametrize("viewport", [PHONE, pytest.param(DESK, marks=in_full_matrix)], ids=["phone", "desk"])

@@ -147,17 +147,18 @@ def test_the_sample_that_ships_is_the_one_of_the_manual():
 def test_users_text_stays_text_and_each_curl_line_runs_as_pasted(browser, keyed, tmp_path):
     text = io.StringIO()
     rows = [[f"=A{n}", n % 3, n % 10, MARKUP if n % 10 < 5 else "=1+1"] for n in range(60)]
-    csv.writer(text).writerows([["id", QUOTES, MARKUP, "@<kind"], *rows])
-    (file := tmp_path / f"{QUOTES}.csv").write_text(text.getvalue())
+    target = "@<ki\x1b[201~\tn\x7fd"
+    csv.writer(text).writerows([["id", QUOTES, MARKUP, target], *rows])
+    (file := tmp_path / f"{QUOTES}\x0f.csv").write_text(text.getvalue())
     with visiting(browser, keyed.home + "/console/train?model=odd") as page:
         page.set_input_files("#file", file)
-        page.get_by_role("combobox", name="Target").select_option("@<kind")
+        page.get_by_role("combobox", name="Target").select_option(target)
         page.get_by_label(f"Kind of {QUOTES}").select_option("categorical")
         expect(page.locator("#columns")).to_contain_text(MARKUP)
         expect(page.locator("#train")).not_to_have_attribute("aria-busy", "true")
         job = json.loads(run_curl(page, tmp_path))
         report = keyed.http.get(f"/jobs/{job['id']}?wait=120").json()["report"]
-        assert (report["target"], report["columns"][QUOTES]["kind"]) == ("@<kind", "category")
+        assert (report["target"], report["columns"][QUOTES]["kind"]) == (target, "category")
 
         page.goto(keyed.home + "/console/models/odd/versions/live")
         for part in ("importance", "classes", "schema"):
@@ -248,6 +249,8 @@ def test_a_regressor_gives_its_intervals_and_a_files_bad_rows_keep_their_places(
         expect(page.locator("#first-rows tr")).to_have_count(5)
         first, second = (page.locator("#first-rows tr").nth(n).locator("td").all_inner_texts() for n in (1, 2))
         assert (first[0], first[2:], second) == ('one, "1"', list(ends), ["two", "", "", ""])
+        page.get_by_label("Reasons").check()
+        expect(page.locator("#download")).to_be_hidden()
 
 
 def test_a_job_is_watched_and_cancelled_and_keeps_the_focus_meanwhile(browser, keyless):
@@ -304,13 +307,19 @@ def test_a_misread_file_is_put_right_and_versions_are_measured_on_new_rows(brows
     with visiting(browser, keyless.home + "/") as page:
         drop(page, "empty.csv", "")
         expect(page.locator("#reading-fault")).to_contain_text("file is empty")
-        drop(page, "years.csv", "2020,2021\n1,5\n2,7\n")
+        drop(page, "Années (2).csv", "2020,2021\n1,5\n2,7\n")
+        expect(page.get_by_label("Model name")).to_have_value("Annees-2")
         expect(page.locator("#columns b")).to_have_text(["column 0", "column 1"])
-        page.get_by_text("Read it another way").click()
         page.locator("[name=header]").select_option("true")
         expect(page.locator("#columns b")).to_have_text(["2020", "2021"])
 
         page.goto(keyless.home + "/console/models/iris")
         head = "sepal_length,sepal_width,petal_length,petal_width,species\n"
+        # The first file is replaced while the server still has it.
+        held = []
+        page.route("**/evaluate?*", lambda route: held.append(route), times=1)
+        with page.expect_request("**/evaluate?*"):
+            drop(page, "old.csv", head + "5.1,3.5,1.4,0.2,setosa\n")
         drop(page, "new.csv", head + "5.1,3.5,1.4,0.2,setosa\n" * 3 + "5.1,3.5,1.4,0.2,virginica\n")
+        held[0].continue_()
         expect(page.locator("#evaluated tr", has_text=re.compile("^Accuracy"))).to_contain_text("75.00%")

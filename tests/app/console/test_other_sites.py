@@ -61,7 +61,7 @@ def test_another_site_can_neither_change_nor_frame_anything(browser, server, els
             for path in ("/", "/console/models/guarded", "/docs", "/models/guarded/docs"):
                 theirs.evaluate(FRAME, server.home + path)
             assert len(frames := theirs.main_frame.child_frames) == 4
-            assert all(one.url.startswith("chrome-error:") or '"status": 401' in one.content() for one in frames)
+            assert all(one.url.startswith("chrome-error:") for one in frames)
             statuses.clear()
             theirs.evaluate(REQUESTS, [server.home, "guarded", ROWS, "include" if server.key else "omit"])
             assert set(statuses) == {401 if server.key else 403}

@@ -19,7 +19,7 @@ from svmserve.console import tables
 from svmserve.console.boundary import boundary_chart
 from svmserve.console.charts import colour
 from svmserve.console.effects import effects
-from svmserve.console.pages import report_page
+from svmserve.console.pages import View, report_page
 from svmserve.console.plane import Plane
 from svmserve.registry import Version
 
@@ -282,3 +282,16 @@ def test_a_one_class_model_is_drawn_as_normal_in_the_middle_of_its_rows():
     for chart in effects(svmcore.train(X, type="one_class")).values():
         x, score = drawn(chart, "line").T
         assert score[np.abs(x).argmin()] > 0
+
+
+def test_a_column_of_one_level_gets_no_picture_and_an_unusual_gap_no_stand_in():
+    model = svmcore.train([{"x": x, "status": "OK"} for x in X[:, 0]], type="one_class")
+    assert list(effects(model)) == ["Effect of x"]
+    assert View.of(model).fills == {}
+
+
+def test_a_row_to_try_starts_from_values_that_its_columns_can_have():
+    rows = [{"senior": int(n % 6 == 0), "children": [0, 1, 1, 1, 4][n % 5], "x": x} for n, x in enumerate(X[:, 0])]
+    view = View.of(svmcore.train(rows, X[:, 0] > 0))
+    assert [one.value for one in view.inputs[:2]] == ["0", "1"]
+    assert [view.fills[0], view.fills[1]] == pytest.approx([1 / 6, 7 / 5])

@@ -5,7 +5,11 @@
 const LONGEST_ARGUMENT = 100_000;
 const PLAIN = /^[\w%+=:,./@-]+$/;
 
-const quoted = (text) => (PLAIN.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+// A terminal takes these for keys that were pressed, even inside quotes, and some of them run the line so far.
+const CONTROL = /[\0-\t\v-\x1f\x7f]/g;
+
+const printed = (control) => `'"$(printf '\\${control.charCodeAt(0).toString(8)}')"'`;
+const quoted = (text) => (PLAIN.test(text) ? text : `'${text.replaceAll("'", "'\\''").replace(CONTROL, printed)}'`);
 
 export function address({ path, query = [] }, base) {
   return base + path + (query.length ? `?${new URLSearchParams(query)}` : "");
@@ -33,7 +37,7 @@ export function curl(request, base, keyed) {
     parts.push("-H 'Content-Type: application/octet-stream'", `--data-binary ${quoted(`@${name}`)}`);
   } else if (json) {
     // The spaces let a long row wrap between its cells. JSON has no raw line break inside a string.
-    const body = JSON.stringify(json, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "");
+    const body = JSON.stringify(json, null, 1).replace(/,\n */g, ", ").replace(/\n */g, "").replaceAll("\x7f", "\\u007f");
     const long = new Blob([body]).size > LONGEST_ARGUMENT;
     parts.push("-H 'Content-Type: application/json'", long ? `-d @- <<'END'\n${body}\nEND` : `-d ${quoted(body)}`);
   }

@@ -40,11 +40,14 @@ export function bars(rows, most = 0) {
   return element("ul", { class: "bars" }, ...rows.map(item));
 }
 
-// Runs `work` when the form is submitted, one run at a time, and shows in the form why it failed.
-export function onSubmit(form, work) {
+// Runs `work` when the form is submitted, one run at a time, and shows in the form why it failed. Work that only reads
+// comes with `show` for its result, and runs again if the form has changed meanwhile, so the two always belong together.
+export function onSubmit(form, work, show) {
   const [button, fault] = [form.querySelector("[type=submit]"), form.querySelector(".fault")];
   const label = button.textContent;
   const onUpload = (share) => (button.textContent = share < 1 ? `Sending, ${Math.floor(100 * share)}%` : "Working…");
+  let changed;
+  form.addEventListener("input", () => (changed = true));
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     // A button that is really disabled would lose the focus.
@@ -52,7 +55,13 @@ export function onSubmit(form, work) {
     button.ariaDisabled = "true";
     notify(fault);
     try {
-      await work({ onUpload });
+      let run;
+      do {
+        changed = false;
+        await Promise.allSettled([(run = work({ onUpload }))]);
+      } while (show && changed);
+      const result = await run;
+      show?.(result);
     } catch (error) {
       notify(fault, error.message);
       fault.scrollIntoView({ block: "nearest" });

@@ -1,7 +1,7 @@
 // Measure the versions of a page on one labelled file.
 import { ask, showCurl } from "./api.js";
 import { byId, count, element, notify, number, onSubmit } from "./dom.js";
-import { onFile } from "./files.js";
+import { onFile, readingOptions } from "./files.js";
 
 export function start(form) {
   const { model, titles, shares } = JSON.parse(form.dataset.setup);
@@ -9,18 +9,25 @@ export function start(form) {
 
   function request() {
     const versions = [...document.querySelectorAll("[data-version]")].map((one) => ["version", one.dataset.version]);
-    return { path: "/evaluate", query: [["model", model], ...versions], file, fields: [] };
+    return { path: "/evaluate", query: [["model", model], ...versions], file, fields: readingOptions(form) };
   }
 
-  onFile((chosen) => {
+  onFile(form, (chosen) => {
     [file, form.hidden] = [chosen, false];
-    showCurl(form, request());
-    form.requestSubmit();
+    // Once the form has heard of the change, or the file would be measured twice.
+    queueMicrotask(() => form.requestSubmit());
   });
+  form.addEventListener("input", () => showCurl(form, request()));
 
-  onSubmit(form, async (progress) => {
+  onSubmit(form, measure, showResults);
+
+  function measure(progress) {
     byId("evaluated").replaceChildren();
-    const { results } = await ask(request(), progress);
+    notify(byId("evaluation-warnings"));
+    return ask(request(), progress);
+  }
+
+  function showResults({ results }) {
     const row = (title, name, write) => {
       const cell = ({ version, metrics }) =>
         element("td", { "data-label": `v${version}` }, metrics[name] === null ? "–" : write(metrics[name]));
@@ -37,5 +44,5 @@ export function start(form) {
       metrics.warnings.map((text) => (ofAll(text) ? text : `version ${version}: ${text}`)),
     );
     notify(byId("evaluation-warnings"), ...new Set(warnings));
-  });
+  }
 }

@@ -5,14 +5,15 @@ import { byId, filledIn } from "./dom.js";
 const HEAD_BYTES = 16 << 20;
 const NEEDED_WHOLE = ["PAR1", "PK", "\xd0\xcf", "\x93NUM"];
 
-// Calls `chosen` with a file that is picked, or dropped anywhere on the page. Gives a function that does the same.
-export function onFile(chosen) {
+// Calls `chosen` with a file for this form that is picked, or dropped anywhere on the page. Gives a function that does the same.
+export function onFile(form, chosen) {
   const [zone, input] = [byId("drop"), byId("file")];
   const take = (file) => {
     if (!file) return;
     byId("file-name").textContent = file.name;
     zone.classList.add("chosen");
     chosen(file);
+    form.dispatchEvent(new Event("input"));
   };
   const picked = () => {
     take(input.files[0]);

@@ -103,16 +103,21 @@ export function start(form) {
   });
   showRequest();
 
-  onSubmit(form, async () => {
-    const answer = await ask(request()).catch(async (error) => {
+  onSubmit(form, predict, showAnswer);
+
+  async function predict() {
+    return ask(request()).catch(async (error) => {
       // If only the reasons were refused, the answer is still worth having.
       const plain = await ask(request(false));
       return { ...plain, warnings: [...(plain.warnings ?? []), `there are no reasons: ${error.message}`] };
     });
+  }
+
+  function showAnswer(answer) {
     const warnings = element("div", { class: "notice warn" });
     notify(warnings, ...(answer.warnings ?? []));
     byId("answer").replaceChildren(warnings, ...verdict(answer), ...reasons(answer));
     byId("answer").classList.remove("outdated");
     byId("answer").scrollIntoView({ block: "nearest" });
-  });
+  }
 }

@@ -66,25 +66,32 @@ export function start(form) {
     showCurl(form, request());
   }
 
-  onFile((chosen) => {
-    file = chosen;
-    [form.hidden, byId("scored").hidden] = [false, true];
+  onFile(form, (chosen) => {
+    [file, form.hidden] = [chosen, false];
     byId("first-step").focus();
     look();
   });
+  // The download would still be that of the earlier file or options.
+  form.addEventListener("input", () => (byId("scored").hidden = true));
   form.addEventListener("change", ({ target }) => (target.closest("#reading") ? look() : showCurl(form, request())));
 
-  onSubmit(form, async (progress) => {
+  onSubmit(form, score, showAnswers);
+
+  async function score(progress) {
     while (form.ariaBusy) await new Promise((resume) => setTimeout(resume, 50));
     byId("scored").hidden = true;
-    const [asked, link] = [request(), byId("download")];
-    const call = await send(asked, progress);
+    const call = await send(request(), progress);
+    return [call, await call.response.slice(0, START_BYTES).text()];
+  }
+
+  function showAnswers([call, firstLines]) {
+    const link = byId("download");
     notify(byId("scored-warnings"), ...JSON.parse(call.getResponseHeader("X-Warnings") ?? "[]"));
-    showFirstRows(rowsOf(await call.response.slice(0, START_BYTES).text()));
+    showFirstRows(rowsOf(firstLines));
     URL.revokeObjectURL(link.href);
-    Object.assign(link, { href: URL.createObjectURL(call.response), download: asked.saveAs });
+    Object.assign(link, { href: URL.createObjectURL(call.response), download: request().saveAs });
     byId("scored").hidden = false;
     byId("scored").scrollIntoView({ block: "nearest" });
     link.focus();
-  });
+  }
 }

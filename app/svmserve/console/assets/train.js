@@ -7,7 +7,9 @@ const STATED = { numeric: "numeric", categorical: "category", text: "text", igno
 const FOR_CLASSES = ["svc", "nu_svc"];
 const SEPARATORS = { ",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces" };
 
-const nameFor = ({ name }) => name.replace(/\..*/, "").replace(/[^\w-]+/g, "-").replace(/^[_-]+/, "").slice(0, 64) || "model";
+// Letters lose their accents, and whatever else a model's name cannot hold becomes a hyphen.
+const nameFor = ({ name }) =>
+  name.normalize("NFKD").replace(/\..*|\p{M}/gu, "").replace(/\W+/g, "-").replace(/^[_-]+|-$/g, "").slice(0, 64) || "model";
 
 function howItWasRead({ dialect, rows, width }) {
   const { format, separator, encoding, header, decimal, sheet } = dialect;
@@ -89,6 +91,7 @@ export function start(form) {
   function typeTarget() {
     [target.hidden, target.disabled, typed.hidden, typed.value] = [true, true, false, wanted];
     byId("how-read").textContent = "";
+    byId("reading").open = true;
     for (const option of ["probability", "threshold"]) offer(option, true);
   }
 
@@ -141,7 +144,7 @@ export function start(form) {
     return `It will choose among ${classes.length} classes: ${classes.slice(0, 8).join(", ")}${classes.length > 8 ? ", …" : "."}`;
   }
 
-  const take = onFile((chosen) => {
+  const take = onFile(form, (chosen) => {
     [file, columns] = [chosen, []];
     byId("columns").replaceChildren();
     byId("how-read").textContent = "Reading…";
