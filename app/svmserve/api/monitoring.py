@@ -77,7 +77,8 @@ async def feedback(
 
 
 def _joined(settings: Settings, name: str, body: Body, since: float, until: float) -> Feedback:
-    given = bodies.fields(whole(body))
+    remedy = 'send {"ids": [...], "targets": [...]}, or give a file to svmserve feedback'
+    given = bodies.fields(whole(body), remedy)
     if given.keys() != TrueLabels.model_fields.keys():
-        raise Invalid(f'the body has the fields {list(given)!r:.80}: send {{"ids": [...], "targets": [...]}}')
+        raise Invalid(f"the body has the fields {list(given)!r:.80}: {remedy}")
     return join(settings, name, given["ids"], given["targets"], since, until)

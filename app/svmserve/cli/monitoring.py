@@ -34,6 +34,11 @@ def monitor(
     with place(url) as where:
         report = where.monitor(model, version, since=since, until=until)
     warn(report.warnings)
+    if (canary := report.canary) and canary.failed:
+        sides = f"versions {canary.live} and {canary.canary}"
+        warn([f"one of {sides} refused {canary.failed:,} request(s) that the other took"])
+    if canary and canary.dropped:
+        warn([f"{canary.dropped:,} request(s) were too large or too many to be compared"])
     if report.unlogged:
         warn([f"the prediction log had to drop {report.unlogged:,} rows"])
     if json:
@@ -69,15 +74,17 @@ def feedback(
     """Measure each version on what it really answered, from a file of ids and true labels."""
     from svmcore.readers import read_table
     from svmcore.schema import labelled
+    from svmcore.spec import REGRESSORS
 
-    table = read_table(file, ReadOptions.parse(given(flags)), limits=read_settings().limits(), expect=(ids, target))
-    # Only the file says whether 1,250 is one and a quarter, and which cells mean no value.
-    known = labelled(table, target)
-    assert known.y is not None
-    own = table.take(known.table.rows)
-    targets = known.y.tolist() if known.y.dtype.kind == "f" else own.cells(target)
     with place(url) as where:
-        found = where.feedback(model, own.cells(ids), targets, since=since, until=until)
+        trained = where.download(model, "live" if "live" in where.model(model).aliases else "latest")
+        reading = ReadOptions.parse(given({"missing": trained.spec.missing}) | given(flags))
+        table = read_table(file, reading, limits=read_settings().limits(), expect=(ids, target))
+        # Only the file says whether 1,250 is one and a quarter, and only the model whether 1.1 and 1.10 are two labels.
+        known = labelled(table, target, classes=trained.classes, numeric=trained.report.type in REGRESSORS)
+        assert known.y is not None
+        named = table.take(known.table.rows).cells(ids)
+        found = where.feedback(model, named, known.y.tolist(), since=since, until=until)
     warn([*known.notes, *found.warnings])
     warn(f"version {one.version}: {text}" for one in found.results for text in one.metrics.warnings)
     if json:

@@ -289,6 +289,10 @@ class Client:
             notes += [where + text for text in answer.get("warnings", ())]
             for one in answer.get("rejects", ()):
                 one.update(row=start + one["row"], reason=where + one["reason"])
+                if rows.ids_column:  # the last column is the client's own, and none of the caller's cells
+                    one["cells"].pop()
+            if rows.ids_column and "input_columns" in answer:
+                answer["input_columns"].pop()
             yield answer | {"warnings": notes}
             start = end
 

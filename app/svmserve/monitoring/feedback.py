@@ -12,23 +12,25 @@ from numpy.typing import NDArray
 
 from svmcore.data import Column, Table
 from svmcore.data.cells import level_text
+from svmcore.dialect import DETECT
 from svmcore.errors import InputError
 from svmcore.model.evaluation import as_codes
 from svmcore.model.metrics import Predictions, check_sizes, measure
 from svmcore.report import Metrics
-from svmcore.schema import labelled
+from svmcore.schema import labelled, refuse_sentinels
 from svmserve.errors import Conflict, Damaged, Invalid, Unavailable
 from svmserve.monitoring import prediction_log
 from svmserve.monitoring.ids import as_ids
 from svmserve.monitoring.log_files import Labels, LogFile
 from svmserve.monitoring.periods import Moment, period
 from svmserve.monitoring.reports import Feedback, VersionMetrics
-from svmserve.settings import Settings
+from svmserve.settings import MIB, Settings
 from svmserve.storage import open_store
 
 _COLUMNS = ["time", "id", "prediction", "scores", "probabilities"]
 _MOST_UNKNOWN = 20
 _MOST_LISTINGS = 5
+_MOST_WAITING_BYTES = 16 * MIB
 _NEVER = -1
 
 
@@ -49,6 +51,8 @@ def join(settings: Settings, model: str, ids: Any, targets: Any, since: float, u
 
     if not isinstance(targets, list) or not targets:
         raise Invalid(f"targets is {targets!r:.80}: send a list with the true label or number of each id")
+    if isinstance(ids, list) and len(ids) != len(targets):
+        raise Invalid(f"there are {len(ids):,} ids but {len(targets):,} targets: give a target for each id, or null")
     places = _places(as_ids(ids, len(targets)), targets)
     wanted, rows = pa.array(list(places), pa.string()), np.array(list(places.values()), np.intp)
     answers: dict[tuple[int, Labels], _Answers] = {}
@@ -57,21 +61,26 @@ def join(settings: Settings, model: str, ids: Any, targets: Any, since: float, u
     for file, path in _files(settings.prediction_log, model, since, until):
         try:
             for labels, batch in _batches(path):
-                own = answers.setdefault((file.version, labels), _Answers(len(rows)))
-                own.add(batch, wanted, labels, since, until)
+                if (key := (file.version, labels)) not in answers:
+                    answers[key] = _Answers(wanted, labels, since, until)
+                answers[key].add(batch)
         except FileNotFoundError:
             pass  # it was joined into a file that the next listing has
         except (Damaged, pa.ArrowException, OSError, LookupError) as error:
             reason = error if isinstance(error, Damaged) else "it is damaged"
             warnings.append(f"the log's file {file.key(model)} is left out, because {reason}")
-    results, matched = [], np.zeros(len(rows), np.bool_)
-    for (version, labels), own in sorted(answers.items(), key=lambda item: item[0][0]):
-        matched |= (found := own.times != _NEVER)
+    results, refusals, matched = [], [], np.zeros(len(rows), np.bool_)
+    for (version, _), own in sorted(answers.items(), key=lambda item: item[0][0]):
+        matched |= (found := own.answered())
         if found.any():
             try:
-                results.append(VersionMetrics(version=version, metrics=own.measured(labels, targets, rows)))
+                results.append(VersionMetrics(version=version, metrics=own.measured(targets, rows)))
             except InputError as error:
-                raise Invalid(f"version {version}: {error}") from None
+                refusals.append(f"version {version} cannot be measured: {error}")
+    # An earlier version with other labels, or a canary that answered one odd row, must not hide the rest.
+    if refusals and not results:
+        raise Invalid(refusals[-1])
+    warnings[:0] = refusals[-3:]
     unknown = list(islice((one for one, known in zip(places, matched, strict=True) if not known), _MOST_UNKNOWN))
     if unknown:
         warnings[5:] = [
@@ -89,9 +98,11 @@ def _places(ids: list[str | None], targets: list[Any]) -> dict[str, int]:
     for at, (one, target) in enumerate(zip(ids, targets, strict=True)):
         if isinstance(target, (list, dict)):
             raise Invalid(f"target {at} is {target!r:.80}: send a label or a number")
+        if not (text := level_text(target)):
+            continue
         if one is None:
             raise Invalid(f"id {at} is empty: give each target the id that its row was scored with")
-        if (text := level_text(target)) and level_text(targets[first := places.setdefault(one, at)]) != text:
+        if (first := places.setdefault(one, at)) != at and level_text(targets[first]) != text:
             raise Invalid(f"the id {one!r:.80} has the targets {targets[first]!r:.80} and {target!r:.80}: keep one")
     if not places:
         raise Invalid("no id has a target: send the true label or number of each")
@@ -114,35 +125,58 @@ def _files(location: str, model: str, since: float, until: float) -> Iterator[tu
 
 
 def _batches(path: Path) -> Iterator[tuple[Labels, Any]]:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
         labels = Labels.from_schema(file.schema_arrow)
+        schema = pa.schema(map(labels.schema().field, _COLUMNS))
         # A batch has at most about a million scores.
         size = max(1024, 2**20 // len(labels.classes or "1"))
-        yield from ((labels, batch) for batch in file.iter_batches(size, columns=_COLUMNS))
+        yield from ((labels, batch.cast(schema)) for batch in file.iter_batches(size, columns=_COLUMNS))
 
 
 class _Answers:
-    """One version's latest answer for each of so many ids. Reading a row twice changes nothing."""
+    """One version's latest answer in the period for each of the ids `wanted`. Reading a row twice changes nothing."""
 
-    def __init__(self, count: int) -> None:
-        self.times, self._predicted = np.full(count, _NEVER), np.zeros(count)
+    def __init__(self, wanted: Any, labels: Labels, since: float, until: float) -> None:
+        self._wanted, self._labels, self._period = wanted, labels, (since, until)
+        self._times, self._predicted = np.full(len(wanted), _NEVER), np.zeros(len(wanted))
         self._numbers: dict[str, NDArray[Any]] = {}
+        self._waiting: list[Any] = []
+        self._waiting_rows = self._waiting_bytes = 0
 
-    def add(self, batch: Any, wanted: Any, labels: Labels, since: float, until: float) -> None:
+    def add(self, batch: Any) -> None:
+        """Each look-up hashes all the ids anew, so it waits for as many rows: a log has many small files."""
+        batch = batch.filter(batch["id"].is_valid())
+        if len(batch):
+            self._waiting.append(batch)
+            self._waiting_rows += len(batch)
+            self._waiting_bytes += batch.nbytes
+        if self._waiting_rows >= len(self._wanted) or self._waiting_bytes > _MOST_WAITING_BYTES:
+            self._look_up()
+
+    def answered(self) -> NDArray[np.bool_]:
+        """After the last `add`."""
+        if self._waiting:
+            self._look_up()
+        return np.not_equal(self._times, _NEVER)
+
+    def _look_up(self) -> None:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        places = pc.index_in(batch["id"], wanted).fill_null(-1).to_numpy()
+        batch, labels, (since, until) = pa.concat_batches(self._waiting), self._labels, self._period
+        self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
+        places = pc.index_in(batch["id"], self._wanted).fill_null(-1).to_numpy()
         times, answered = batch["time"].cast(pa.int64()).to_numpy(), np.asarray(batch["prediction"].is_valid())
         rows = np.flatnonzero((places >= 0) & answered & (times >= since * 1e6) & (times <= until * 1e6))
         rows = rows[np.argsort(times[rows], kind="stable")[::-1]]
         rows = rows[np.unique(places[rows], return_index=True)[1]]
-        rows = rows[times[rows] >= self.times[places[rows]]]
+        rows = rows[times[rows] >= self._times[places[rows]]]
         batch, at = batch.take(rows), places[rows]
         predicted = batch["prediction"]
-        self.times[at] = times[rows]
+        self._times[at] = times[rows]
         self._predicted[at] = pc.index_in(predicted, pa.array(labels.classes)) if labels.classes else predicted
         k = len(labels.classes or ())
         for name, width in (("scores", int(k == 2)), ("probabilities", k)):
@@ -151,15 +185,18 @@ class _Answers:
                 self._numbers[name][at] = np.nan
             if width and given.any():
                 if name not in self._numbers:
-                    self._numbers[name] = np.full((len(self.times), width), np.nan)
+                    self._numbers[name] = np.full((len(self._times), width), np.nan)
                 self._numbers[name][at[given]] = np.asarray(batch[name].flatten()).reshape(-1, width)
 
-    def measured(self, labels: Labels, targets: list[Any], places: NDArray[Any]) -> Metrics:
+    def measured(self, targets: list[Any], places: NDArray[Any]) -> Metrics:
         """`places` says where each id's target stands in `targets`."""
-        known, classes = np.flatnonzero(self.times != _NEVER), labels.classes and list(labels.classes)
-        table = Table([Column.of_numbers(np.arange(len(targets)))]).take(places[known])
-        found = labelled(table, y=targets, classes=classes, numeric=not classes)
+        labels = self._labels
+        known, classes = np.flatnonzero(self.answered()), labels.classes and list(labels.classes)
+        table = Table([Column.of_numbers(np.arange(len(targets)))], dialect=DETECT.found(missing=labels.missing))
+        found = labelled(table.take(places[known]), y=targets, classes=classes, numeric=not classes)
         check_sizes(found)
+        if not classes:
+            refuse_sentinels(found)
         assert found.y is not None
         known = known[np.isin(places[known], found.table.rows)]
         # Scores and probabilities are judged only if every answer had them.

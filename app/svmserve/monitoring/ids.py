@@ -20,7 +20,9 @@ def as_ids(given: Any, rows: int, first: int = 0) -> Ids:
         raise Invalid(f"ids is {given!r:.80}: send a list with an id for each row")
     if len(given) != rows:
         raise Invalid(f"there are {rows:,} rows but {len(given):,} ids: give one for each row, or null")
-    return [str(one) if type(one) is int else _as_id(one, at) for at, one in enumerate(given, first)]
+    return [
+        str(one) if type(one) is int and abs(one) < _EXACT else _as_id(one, at) for at, one in enumerate(given, first)
+    ]
 
 
 def _as_id(given: Any, at: int) -> str | None:

@@ -50,13 +50,15 @@ class Labels(msgspec.Struct, frozen=True):
 
     classes: tuple[Label, ...] | None
     positive: Label | None
+    missing: tuple[str, ...] | None = None
+    """The targets that mean no value, if training was told."""
     format: Literal[1] = 1
 
     @classmethod
     def of(cls, model: Model) -> "Labels":
         if model.report.type == "one_class":
             return cls((-1, 1), -1)
-        return cls(None if model.classes is None else tuple(model.classes), model.report.positive)
+        return cls(None if model.classes is None else tuple(model.classes), model.report.positive, model.spec.missing)
 
     @classmethod
     def from_schema(cls, schema: Any) -> "Labels":
@@ -122,17 +124,24 @@ class LogRows:
                 self.failed = True
 
     def _spill(self, path: Path, labels: Labels) -> None:
-        import pyarrow.parquet as pq
-
         if not self.failed:
             self.failed = True
             # A full disk costs the log its rows, and the caller nothing.
             with suppress(OSError):
-                self._writer = self._writer or pq.ParquetWriter(path, labels.schema(), compression="zstd")
+                self._writer = self._writer or parquet_writer(path, labels)
                 self._writer.write_table(as_table([self], labels))
                 self.failed = False
         for column in self.columns:
             column.clear()
+
+
+def parquet_writer(sink: Any, labels: Labels) -> Any:
+    """Repeats and ranges are looked for only where a reader gains by them: among inputs that costs the most time."""
+    import pyarrow.parquet as pq
+
+    shared = ["time", "request_id", "version"]
+    coded = shared + ["prediction"] * bool(labels.classes)
+    return pq.ParquetWriter(sink, labels.schema(), compression="zstd", use_dictionary=coded, write_statistics=shared)
 
 
 def as_table(requests: Sequence[LogRows], labels: Labels) -> Any:

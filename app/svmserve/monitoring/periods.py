@@ -37,7 +37,8 @@ def _seconds(name: str, moment: str | datetime, now: float) -> float:
         if age := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd])", moment):
             return max(0.0, now - float(age[1]) * _UNITS[age[2]])
         try:
-            moment = datetime.fromisoformat(moment)
+            # In a typed URL, the plus of an offset stands for a space.
+            moment = datetime.fromisoformat(re.sub(r"(:[0-9.]+) ([0-9]{2}:?[0-9]{2})$", r"\1+\2", moment))
         except ValueError:
             raise Invalid(f"{name}={moment!r:.80} is no time: give {FORMS}") from None
     return min(max(0.0, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()), _LATEST)

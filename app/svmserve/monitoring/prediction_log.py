@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from svmserve.errors import NotFound, ServiceError
 from svmserve.monitoring.background import Repeated
-from svmserve.monitoring.log_files import Labels, LogFile, LogRows, as_table
+from svmserve.monitoring.log_files import Labels, LogFile, LogRows, as_table, parquet_writer
 from svmserve.monitoring.periods import DAY, HOUR, sweep_seconds
 from svmserve.registry import Loaded, ModelCache, Registry
 from svmserve.registry.state import NAME_PATTERN
@@ -168,7 +168,7 @@ class PredictionLog:
             spool.unlink()
             self._written.pop(one.stream, None)  # a joined file's numbers must not span this one's
         else:
-            self._put(model, file, table := as_table(one.requests, labels))
+            self._put(one.stream, file, table := as_table(one.requests, labels))
             self._written.setdefault(one.stream, []).append(_Written(file, 0, table.nbytes))
         with self._lock:
             self._spools -= spool is not None
@@ -190,18 +190,18 @@ class PredictionLog:
             start, end = min(one.start for one in files), max(one.end for one in files)
             file = files[0]._replace(start=start, end=end, last=files[-1].last)
             tables = [pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False) for content in contents]
-            self._put(model, file, pa.concat_tables(tables).cast(stream[2].schema()))
+            self._put(stream, file, pa.concat_tables(tables).cast(stream[2].schema()))
             for one in files:
                 self._store.delete(one.key(model))
             written[-_JOINED_FILES:] = [_Written(file, parts[0].generation + 1, sum(one.nbytes for one in parts))]
         self._written[stream] = written[-4 * _JOINED_FILES :]
 
-    def _put(self, model: str, file: LogFile, table: Any) -> None:
+    def _put(self, stream: _Stream, file: LogFile, table: Any) -> None:
         import pyarrow as pa
-        import pyarrow.parquet as pq
 
-        pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd")
-        self._store.put(file.key(model), sink.getvalue().to_pybytes())
+        with parquet_writer(sink := pa.BufferOutputStream(), stream[2]) as writer:
+            writer.write_table(table)
+        self._store.put(file.key(stream[0]), sink.getvalue().to_pybytes())
 
 
 def _fits(parts: list[_Written]) -> bool:

@@ -17,6 +17,7 @@ from svmserve.scoring.matrices import read_matrix
 
 EXPECTED = 'send {"instances": [row, ...]}'
 
+_OR_A_FILE = "correct it, or give a file's Content-Type"
 _OPENING = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"instances"[ \t\r\n]*:')
 _IDS = re.compile(rb'[ \t\r\n]*,[ \t\r\n]*"ids"')
 _decode = msgspec.json.Decoder().decode
@@ -59,13 +60,15 @@ def row_list(value: Any) -> list[Any]:
     return value
 
 
-def fields(body: bytes) -> dict[str, Any]:
-    if not isinstance(found := document(body), dict):
+def fields(body: bytes, remedy: str = _OR_A_FILE) -> dict[str, Any]:
+    if not isinstance(found := document(body, remedy=remedy), dict):
         raise Invalid("the body is not a JSON object: send {...} with the fields that /docs lists for this route")
     return found
 
 
-def document(body: bytes, nan_is_null: bool = False, unread: dict[int, Unread] | None = None) -> Any:
+def document(
+    body: bytes, nan_is_null: bool = False, unread: dict[int, Unread] | None = None, remedy: str = _OR_A_FILE
+) -> Any:
     """Any JSON value whose numbers are finite and whose text is Unicode.
 
     Given `unread`, each of the body's rows with another number is moved there, by its place, and leaves a null.
@@ -89,7 +92,7 @@ def document(body: bytes, nan_is_null: bool = False, unread: dict[int, Unread] |
         raise Invalid("the body's JSON is nested too deeply: a row is a flat list or object") from None
     except (ValueError, msgspec.DecodeError) as error:
         cause = error if body else "it is empty"
-        raise Invalid(f"the body is not valid JSON ({cause}): correct it, or give a file's Content-Type") from None
+        raise Invalid(f"the body is not valid JSON ({cause}): {remedy}") from None
 
 
 def _non_finite(value: Any, place: str) -> Iterator[str]:

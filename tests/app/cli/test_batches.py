@@ -166,6 +166,8 @@ def test_rejects_from_python_and_over_http(cli_server):
         assert one == Reject(1, "row 1 has 3 values, but the model takes 1", text="[1, 2, 3]")
         (one,) = client.score("plums", [[1.5], [float("inf")]], rejects=True).rejects
         assert (one.row, one.text) == (1, "[Infinity]") and "instances[1][0] is infinite" in one.reason
+        (one,) = client.score("plums", pa.table({"weight": ["1.5", "ten"]}), rejects=True, ids=[7, 8]).rejects
+        assert one.cells == {"weight": "ten"}
         answers = client.score("plums", f"id,weight\n{'x' * 300},1.5\nb,1.5\n".encode(), rejects=True, ids="id")
         assert answers.predictions.tolist() == [None, "plum"] and answers.rejects[0].reason.startswith("line 2: id")
     sent = {"params": {"model": "plums", "rejects": True}, "content": "id,weight\na,ten\nb,1.5\n"}

@@ -1,6 +1,7 @@
 """Counts and the log in a folder and a bucket, over days of a made-up clock."""
 
 import errno
+import json
 import os
 import time
 
@@ -10,13 +11,15 @@ import pytest
 
 import svmcore
 from svmserve.api.drift_metrics import DriftMetrics
+from svmserve.cli import main
 from svmserve.errors import Conflict, Invalid, ReadOnly
 from svmserve.monitoring import feedback, prediction_log
 from svmserve.monitoring.log_files import LogRows
 from svmserve.monitoring.monitor import Monitor
-from svmserve.monitoring.periods import DAY, HOUR, MINUTE
+from svmserve.monitoring.periods import DAY, HOUR, MINUTE, period
 from svmserve.monitoring.prediction_log import PredictionLog
 from svmserve.monitoring.recorder import Recorder
+from svmserve.records import Comparison
 from svmserve.registry import ModelCache, Registry
 from svmserve.settings import Settings
 from svmserve.storage import open_store
@@ -247,13 +250,69 @@ def test_feedback_on_a_regressor_measures_its_errors(site):
     assert site.judge(["a", "b"], targets).results[0].metrics.mae == pytest.approx(2)
 
 
+def test_a_mark_for_no_value_is_never_measured_as_a_target(site):
+    ids, log = list(map(str, range(200))), site.log()
+    for missing in (None, "-200"):
+        site.registry.publish("m", svmcore.train(X, X[:, 0], kernel="linear", validation=False, missing=missing))
+        site.answer(log, ids)
+    log.write()
+    found = site.judge(ids, [-200] * 10 + X[10:, 0].tolist())
+    assert [(one.version, one.metrics.rows, one.metrics.mae < 0.2) for one in found.results] == [(3, 190, True)]
+    assert "version 2 cannot be measured" in found.warnings[0] and "the target is -200" in found.warnings[0]
+
+
+def test_feedback_is_refused_only_if_no_version_can_be_measured(site):
+    site.answer(log := site.log(), ["a", "b"], [[3, 0], [-3, 0]])
+    log.write()
+    with pytest.raises(Invalid, match="version 1 cannot be measured: none of the labels"):
+        site.judge(["a", "b"], [1, 0])
+    site.registry.publish("m", svmcore.train(X, (X[:, 0] > 0).astype(int), kernel="linear", validation=False))
+    site.answer(log, ["a", "b"], [[3, 0], [-3, 0]])
+    log.write()
+    assert [(one.version, one.metrics.accuracy) for one in site.judge(["a", "b"], [1, 0]).results] == [(2, 1)]
+
+
+def test_the_command_reads_labels_as_the_model_did(site, tmp_path, monkeypatch, capsys):
+    labels = np.array(["1.1", "1.10", "N/A"])[np.digitize(X[:, 0], [-0.5, 0.5])]
+    model = svmcore.train(X, labels, kernel="linear", validation=False, missing=[""])
+    site.registry.publish("m", model, promote=True, force=True)
+    site.answer(log := site.log(), list(map(str, range(200))))
+    log.write()
+    monkeypatch.setenv("SVMSERVE_MODELS", site.settings.models)
+    monkeypatch.setenv("SVMSERVE_PREDICTION_LOG", site.settings.prediction_log)
+    monkeypatch.setattr(prediction_log, "WRITE_SECONDS", 0)
+    for rows in (np.arange(200), np.flatnonzero(labels != "N/A")):
+        (file := tmp_path / "labels.csv").write_text("id,y\n" + "".join(f"{n},{labels[n]}\n" for n in rows))
+        with pytest.raises(SystemExit, match="0"):
+            main(["feedback", str(file), "-m", "m", "--ids", "id", "--target", "y", "--json"])
+        metrics = json.loads(capsys.readouterr().out)["results"][0]["metrics"]
+        assert metrics["rows"] == len(rows)
+        assert metrics["accuracy"] == pytest.approx((model.predict(X) == labels)[rows].mean())
+
+
+def test_the_command_tells_of_requests_that_a_shadow_refused_or_missed(site, monkeypatch, capsys):
+    (monitor := site.monitor()).compared("m", 1, 2, Comparison(failed=3, dropped=4))
+    monitor.save()
+    monkeypatch.setenv("SVMSERVE_MODELS", site.settings.models)
+    with pytest.raises(SystemExit, match="0"):
+        main(["monitor", "-m", "m"])
+    said = capsys.readouterr().err
+    assert "refused 3 request" in said and "4 request(s) were too large" in said
+
+
+@pytest.mark.parametrize("since", ["1970-01-01T03:00+02:00", "1970-01-01T03:00:00 02:00", "1970-01-01 01:00"])
+def test_an_offset_survives_being_typed_in_a_url(since):
+    assert period(since, None, DAY, DAY) == (HOUR, DAY)
+
+
 @pytest.mark.parametrize(
     ("ids", "targets", "reason"),
     [
         ([1, "1"], ["up", "down"], "keep one"),
-        ([1], ["up", "down"], "2 rows but 1 ids"),
+        ([1], ["up", "down"], "1 ids but 2 targets"),
         ([None], ["up"], "id 0 is empty"),
-        ([1], [None], "no id has a target"),
+        ([10**300], ["up"], "up to 256 characters"),
+        ([1, None], [None, None], "no id has a target"),
         ([1], [["up"]], "send a label"),
     ],
 )
