@@ -77,8 +77,10 @@ def check_share(share: float) -> float:
     return float(share)
 
 
-def routing_key_bytes(key: str | int) -> bytes:
+def routing_key_bytes(key: str | float) -> bytes:
     """The key as its header carries it, so that every way of scoring puts it on the same side."""
+    if isinstance(key, float) and key.is_integer():  # a frame's row has its integers as floats
+        key = int(key)
     if not (text := str(key).strip()) or not text.isprintable():
         raise Invalid(f"the routing key {key!r:.80} is blank or holds a control character: give printable text")
     return text.encode()

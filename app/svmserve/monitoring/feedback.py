@@ -160,7 +160,7 @@ class _Answers:
         """After the last `add`."""
         if self._waiting:
             self._look_up()
-        return np.not_equal(self._times, _NEVER)
+        return np.asarray(self._times != _NEVER)
 
     def _look_up(self) -> None:
         import pyarrow as pa

@@ -136,7 +136,7 @@ class LogRows:
 
 
 def parquet_writer(sink: Any, labels: Labels) -> Any:
-    """Repeats and ranges are looked for only where a reader gains by them: among inputs that costs the most time."""
+    """Only the columns that a request's rows share have their ranges noted, so no caller's value is in the footer."""
     import pyarrow.parquet as pq
 
     shared = ["time", "request_id", "version"]

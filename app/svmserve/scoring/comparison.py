@@ -29,6 +29,8 @@ def compare(live: Model, canary: Model, requests: Sequence[Sent], limits: Scorin
         if len(old) != len(new):  # one version took a file's first line for its header
             total.failed += 1
             continue
+        # With rejects, a row that only one version can read is no error, but it is refused all the same.
+        total.failed += any((before is None) != (after is None) for before, after in zip(old, new, strict=True))
         pairs = [pair for pair in zip(old, new, strict=True) if None not in pair]
         total.rows += len(pairs)
         if numbers:

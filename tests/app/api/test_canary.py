@@ -11,7 +11,7 @@ import svmcore
 from svmserve import Client, ServerError
 from svmserve.api import comparisons
 from svmserve.errors import Invalid
-from svmserve.records import Comparison
+from svmserve.records import Comparison, routing_key_bytes
 from svmserve.registry import Registry, routed
 from svmserve.scoring import InferRequest, RowsRequest, ScoringLimits
 from svmserve.scoring.comparison import compare
@@ -118,6 +118,19 @@ def test_labels_are_compared_whatever_was_asked_for():
         (JSON, body("ten")),
     ]
     assert compare(split_at(6), split_at(3), requests, LIMITS) == Comparison(rows=8, disagreeing=4, failed=1)
+
+
+def test_a_row_that_only_one_version_sets_aside_counts_as_refused():
+    rows = [{"a": n, "b": n % 3} for n in range(10)]
+    options = {"kernel": "linear", "validation": False}
+    live, shadow = (svmcore.train(rows, list("xxxxxyyyyy"), ignore=left, **options) for left in (["b"], []))
+    sent = json.dumps({"instances": [{"a": 0, "b": "ten"}, {"a": 0, "b": 0}]}).encode()
+    request = RowsRequest.of(Predict(rejects=True), b"application/json")
+    assert compare(live, shadow, [(request, sent)], LIMITS) == Comparison(rows=1, failed=1)
+
+
+def test_a_routing_key_is_the_same_as_a_number_and_as_text():
+    assert {routing_key_bytes(key) for key in (7, 7.0, np.float64(7), np.int64(7), " 7")} == {b"7"}
 
 
 def test_regressors_are_compared_by_their_difference():
