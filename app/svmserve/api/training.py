@@ -16,7 +16,7 @@ from svmserve.api import intake
 from svmserve.api.call import Call, CallDep
 from svmserve.api.examples import LABELLED_ROWS, TRAINED
 from svmserve.api.intake import Upload
-from svmserve.api.openapi import example, form_body, json_body, takes
+from svmserve.api.openapi import IRREVERSIBLE, example, form_body, json_body, takes
 from svmserve.api.query import FORCE, PROMOTE, Offset, check_force
 from svmserve.api.scoring import Row
 from svmserve.api.service import ServiceDep
@@ -133,7 +133,7 @@ async def get_job(call: CallDep, id: JobId, wait: Wait = 0) -> Job:
     return await run_in_threadpool(call.service.jobs.get, id)
 
 
-@router.post("/jobs/{id}/cancel")
+@router.post("/jobs/{id}/cancel", openapi_extra=IRREVERSIBLE)
 def cancel_job(service: ServiceDep, id: JobId) -> Job:
     """Stop a job. One that has ended stays as it ended."""
     return service.jobs.cancel(id)

@@ -87,7 +87,10 @@ def search(tuning: Tuning) -> HeatMap | None:
             return Cell(text, 0.15 + 0.75 * ((finished.index(score) + 1) / len(finished)) ** 2)
         return Cell(text, 0.35 * ((every.index(score) + 1) / len(every)) ** 2, "dropped")
 
-    caption = f"Mean {tuning.metric} over {tuning.folds} folds of {tuning.rows:,} rows. The choice is outlined."
+    measured = (
+        f"Mean {tuning.metric} over {tuning.folds} folds" if tuning.folds > 1 else f"{tuning.metric} on one split"
+    )
+    caption = f"{measured} of {tuning.rows:,} rows. The choice is outlined."
     if any(one.folds < tuning.folds for one, _ in best.values()):
         caption += " Grey candidates were dropped early, so their scores come from fewer rows and do not compare."
     if len(names) > 2:

@@ -91,7 +91,8 @@ def test_execute_works_on_every_route_from_top_to_bottom(fresh, docs):
     assert [name for name in shown if name in main_path] == main_path
     downloaded = {"name": "iris.safetensors", "mimeType": "application/octet-stream"}
     downloaded["buffer"] = fresh.http.get("/models/iris/versions/1/file").content
-    responses = {}
+    responses, questions = {}, []
+    docs.on("dialog", lambda question: questions.append(question.message.partition(":")[0]) or question.accept())
     for operation in shown:
         route = toggled(docs, operation)
         route.locator("button.execute").wait_for()
@@ -102,6 +103,7 @@ def test_execute_works_on_every_route_from_top_to_bottom(fresh, docs):
         response = responses[operation] = executed(route)
         assert response.ok, f"{operation}: {response.text()}"
         toggled(docs, operation)
+    assert questions == ["Stop a job", "Delete a version", "Delete a model with all its versions"]
     assert [result["metrics"]["accuracy"] for result in responses["feedback"].json()["results"]] == [1]
     assert [event["action"] for event in fresh.http.get("/models/iris").json()["history"]] == ["publish"]
 
@@ -175,15 +177,16 @@ def test_the_form_and_the_json_of_train_each_keep_what_they_hold(docs, flowers):
     assert sorted(sent) == ["file", "kernel", "probability", "target", "type"]
 
 
-def test_deleting_any_model_but_the_example_asks_first(fresh, docs):
+def test_a_deletion_that_is_not_confirmed_is_not_sent(fresh, docs):
     fresh.upload("dear", naming_model(1))
     route = toggled(docs, "delete_model")
     parameter(route, "name").fill("dear")
-    docs.once("dialog", lambda question: question.dismiss())
+    questions = []
+    docs.on("dialog", lambda question: questions.append(question.message) or question.dismiss())
     route.locator("button.execute").click()
     expect(route.get_by_role("alert")).to_contain_text("Nothing was sent")
-    docs.once("dialog", lambda question: question.accept())
-    assert executed(route).status == 204
+    assert 'name "dear"' in questions[0]
+    assert fresh.http.get("/models/dear").status_code == 200
 
 
 def test_a_refusal_is_documented_and_comes_into_view_on_a_phone(fresh):

@@ -19,14 +19,17 @@ _CUT_OFF = """() => [...document.querySelectorAll("body *:not(svg *, input, sele
     const box = one.getBoundingClientRect(), scrolls = getComputedStyle(one).overflowX !== "visible";
     return box.width && (box.left < 0 || box.right > innerWidth || (scrolls && one.scrollWidth > one.clientWidth + 1));
 }).map((one) => one.outerHTML.slice(0, 100))"""
+_HURRY = "const wait = setTimeout; window.setTimeout = (then, ms) => wait(then, ms / 8);"
 
 
 @contextmanager
-def visiting(browser, url, password=KEY, **options):
-    """A page that must ask no other site for anything, and whose scripts must not fail."""
+def visiting(browser, url, password=KEY, hurried=False, **options):
+    """A page that must ask no other site for anything, and whose scripts must not fail. `hurried` speeds its timers."""
     with browser.new_context(http_credentials={"username": "anyone", "password": password}, **options) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(25_000)
+        if hurried:
+            page.add_init_script(_HURRY)
         home = "/".join(url.split("/")[:3])
         page.on("request", lambda sent: sent.url.startswith((home, "data:", "blob:")) or faults.append(sent.url))
         page.on("pageerror", lambda error: faults.append(error))

@@ -16,17 +16,6 @@ from tests.servers import serve
 X = np.random.default_rng(0).normal(size=(60, 2))
 
 
-def test_links_lead_from_the_models_to_a_versions_pictures(browser, keyed):
-    with visiting(browser, keyed.home + "/") as page:
-        follow(page, "iris")
-        follow(page, "Version 1")
-        page.wait_for_url(f"{keyed.home}/console/models/iris/versions/1")
-        for picture in ("boundary", "confusion", "tuning"):
-            box = page.locator(f"#{picture}").bounding_box()
-            assert box["width"] > 400 and box["height"] > 150
-        expect(page.locator("#schema")).to_contain_text("petal_width")
-
-
 def test_only_the_admin_key_opens_the_console(browser, keyed):
     with visiting(browser, keyed.home + "/", password="scoring") as page:
         assert page.reload().status == 401
@@ -38,7 +27,7 @@ def test_only_the_admin_key_opens_the_console(browser, keyed):
 def test_an_open_page_follows_a_promotion_or_says_why_it_cannot(browser, keyless):
     for C in (1, 7):
         keyless.upload("moving", svmcore.train(X, X[:, 0] > 0, C=C, kernel="linear"))
-    with visiting(browser, keyless.home + "/console/models/moving/versions/live") as page:
+    with visiting(browser, keyless.home + "/console/models/moving/versions/live", hurried=True) as page:
         expect(page.locator("h1")).to_have_text("moving version 1 live")
         keyless.process.send_signal(signal.SIGSTOP)
         try:
@@ -82,11 +71,18 @@ def test_a_failed_job_three_versions_and_the_heat_map_are_whole_on_a_phone(brows
         assert_whole(page)
 
 
-def test_a_report_is_the_same_page_in_one_file(browser, keyed, tmp_path, monkeypatch):
+def test_links_lead_to_a_versions_pictures_and_its_report_file_has_the_same(browser, keyed, tmp_path, monkeypatch):
     monkeypatch.setenv("SVMSERVE_ADMIN_KEY", KEY)
     with pytest.raises(SystemExit, match="0"):
         main(["report", "--model", "iris", "--output", str(tmp_path / "iris.html"), "--url", keyed.home])
-    with visiting(browser, f"{keyed.home}/console/models/iris/versions/live") as page:
+    with visiting(browser, keyed.home + "/") as page:
+        follow(page, "iris")
+        follow(page, "Version 1")
+        page.wait_for_url(f"{keyed.home}/console/models/iris/versions/1")
+        for picture in ("boundary", "confusion", "tuning"):
+            box = page.locator(f"#{picture}").bounding_box()
+            assert box["width"] > 400 and box["height"] > 150
+        expect(page.locator("#schema")).to_contain_text("petal_width")
         served = page.locator("figure").all_inner_texts()
     with visiting(browser, (tmp_path / "iris.html").as_uri(), offline=True, java_script_enabled=False) as page:
         assert page.locator("figure").all_inner_texts() == served

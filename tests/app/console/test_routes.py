@@ -60,6 +60,14 @@ def test_every_address_under_the_console_is_a_page(keyed):
         assert (page.status_code, page.headers["content-type"]) == (status, "text/html; charset=utf-8"), path
 
 
+def test_a_refusal_is_a_page_only_for_a_browser_that_asks_for_one(keyless):
+    cases = [("/", "text/html", "text/html"), ("/", "*/*", "problem+json"), ("/models", "text/html", "problem+json")]
+    for path, accepted, given in cases:
+        refusal = keyless.http.get(path, headers={"Accept": accepted, "Via": "1.1 proxy"})
+        assert refusal.status_code == 403 and given in refusal.headers["content-type"]
+        assert "came through a proxy" in refusal.text
+
+
 def test_a_job_says_why_its_version_is_not_live_and_has_no_link_once_it_is_deleted(keyed):
     body = {"instances": [[value % 7, value % 5] for value in range(40)], "targets": [0, 1] * 20}
     job = keyed.train("short", **body, max_iter=1)

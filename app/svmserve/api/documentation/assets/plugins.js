@@ -66,12 +66,13 @@ function lackOf(route, body) {
   return "choose a file first";
 }
 
-// Only the model that the examples make is deleted without a question.
+// The examples' own model is no exception, since the guide trains the reader's file under that name too.
 function confirmed(route, operation) {
   if (!operation.get("x-irreversible")) return true;
-  const name = route.querySelector("tr[data-param-name=name] input").value;
-  const example = operation.get("parameters").find((one) => one.get("name") === "name").get("example");
-  return name === example || confirm(`This deletes from the model "${name}", and cannot be undone. Go on?`);
+  const named = [...route.querySelectorAll("tr[data-param-in=path]")].map(
+    (row) => `${row.dataset.paramName} "${row.querySelector("input").value}"`,
+  );
+  return confirm(`${operation.get("summary")}: ${named.join(", ")}. This cannot be undone. Go on?`);
 }
 
 // A form's options start empty, and only those that are filled in are sent.
