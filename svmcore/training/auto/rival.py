@@ -20,6 +20,8 @@ _MEASURED_SHARE = 0.75
 _WIDTH, _RIDGES = 0.15, (0.05, 0.4)
 # The geometry has seen the held-out rows, which lowers its error by about this times the root of columns over rows.
 _OPTIMISM = 0.6
+# Rows for each measurement, from which the maps are sure enough that RBF has to win outright.
+_AMPLE_ROWS = 80
 
 
 def plain_is_better(sample: Sample, geometry: Geometry, gamma: float, C: float) -> bool:
@@ -32,4 +34,6 @@ def plain_is_better(sample: Sample, geometry: Geometry, gamma: float, C: float) 
     mapped = held_out_loss(sample, rows, laplacian(gamma)(geometry.apply(X)), 0.5 / (C * sample.unit))
     kernel = rbf(_WIDTH * default_gamma(X, sample.weight[rows], "scale"))(X)
     plain = min(held_out_loss(sample, rows, kernel, ridge) for ridge in _RIDGES)
-    return math.sqrt(plain) < math.sqrt(mapped) * (1 + _OPTIMISM * math.sqrt(measured.sum() / len(sample.y)))
+    rows_each = len(sample.y) / measured.sum()
+    allowance = _OPTIMISM / math.sqrt(rows_each) if rows_each < _AMPLE_ROWS else 0
+    return math.sqrt(plain) < math.sqrt(mapped) * (1 + allowance)
