@@ -14,11 +14,12 @@ def predict(server):
     return server.http.post("/predict?model=m", json={"instances": [[0.0]]}).json()["predictions"]
 
 
-def test_a_copied_registry_serves_with_no_database_and_no_write(tmp_path):
+def test_a_copied_registry_serves_with_no_database_and_writes_only_the_monitors_counts(tmp_path):
     shutil.copytree(REGISTRY, tmp_path / "models")
 
     def snapshot():
-        return {path: path.stat().st_ctime_ns for path in tmp_path.rglob("*") if path.suffix != ".log"}
+        paths = [path for path in tmp_path.rglob("*") if path.suffix != ".log" and "monitor" not in path.parts]
+        return {path: path.is_dir() or path.stat().st_ctime_ns for path in paths}
 
     before = snapshot()
     with serve(tmp_path, trainer=False) as server:
