@@ -1,4 +1,4 @@
-"""The ends of the range: `python -m benchmarks.extremes [small] [linear] [memory] [tiles] [compile]`."""
+"""The ends of the range: `python -m benchmarks.extremes [small] [linear] [awkward] [memory] [tiles] [compile]`."""
 
 import os
 import subprocess
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import sklearn.svm
+from sklearn.datasets import make_blobs
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -61,6 +62,23 @@ def linear() -> Rows:
         times = [median_seconds(partial(model.fit, X, y), budget=8) for model in models]
         objectives = [f"{_hinge_objective(model, X, y == 1):,.2f}" if len(set(y)) == 2 else "" for model in models]
         yield [name, *times, f"{times[1] / times[0]:.1f}x", *objectives]
+
+
+def awkward() -> Rows:
+    """With a very small nu, scikit-learn stops at a gap far wider than the margin, which its accuracy shows."""
+    yield ["Awkward fits: seconds", "svmcore", "scikit-learn", "Ratio", "Our training accuracy", "Its accuracy"]
+    magic, linear = head(npz("magic04", scale), 3000), {"kernel": "linear"}
+    for name, kind, (X, y), options in (
+        ("linear, 6,000 x 20, 300 classes", "SVC", make_blobs(6000, 20, centers=300, random_state=0), linear),
+        ("linear, 3,000 x 4, 500 classes", "SVC", make_blobs(3000, 4, centers=500, random_state=0), linear),
+        ("linear, 4,000 x 500, 400 classes", "SVC", make_blobs(4000, 500, centers=400, random_state=0), linear),
+        ("magic04, 3,000 rows, nu=0.1", "NuSVC", magic, {"nu": 0.1}),
+        ("magic04, 3,000 rows, nu=0.01", "NuSVC", magic, {"nu": 0.01}),
+        ("3,000 x 10, a fifth noise, nu=0.01", "NuSVC", synthetic(3000, 10, flip_y=0.2), {"nu": 0.01}),
+    ):
+        models = [getattr(module, kind)(**options) for module in (svmcore, sklearn.svm)]
+        times = [median_seconds(partial(model.fit, X, y), budget=2) for model in models]
+        yield [name, *times, f"{times[1] / times[0]:.1f}x", *(f"{m.score(X[:500], y[:500]):.3f}" for m in models)]
 
 
 _MEASURE_MEMORY = """
@@ -115,7 +133,14 @@ def compile_() -> Rows:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     svmcore.warm_up()
-    tables = {"small": small, "linear": linear, "memory": memory, "tiles": tiles, "compile": compile_}
+    tables = {
+        "small": small,
+        "linear": linear,
+        "awkward": awkward,
+        "memory": memory,
+        "tiles": tiles,
+        "compile": compile_,
+    }
     for chosen in sys.argv[1:] or tables:
         table = tables[chosen]()
         print_table([str(title) for title in next(table)], table)

@@ -1,6 +1,6 @@
 """Many rows and many columns: `python -m benchmarks.scale [PART ...]`.
 
-The parts are flights, noisy, nystroem, tenth, wide, tables and predictions.
+The parts are flights, noisy, nystroem, tenth, wide, tables, unseen and predictions.
 Each time is of one run after a warm-up, except those of predictions and of the exact fits, which are medians.
 """
 
@@ -28,6 +28,7 @@ from benchmarks.cases import CASES, Case, head
 from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table
 from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
 from benchmarks.wide_cases import WIDE
+from svmcore.readers import read_table
 
 Rows = Iterator[list[object]]
 COLUMNS, GAMMA = 20, 0.02
@@ -59,11 +60,14 @@ def _beside_lightgbm(X: Any, y: Any, held: int) -> Rows:
     yield ["LightGBM", peer_seconds, f"{roc_auc_score(y[test], theirs.predict_proba(X[test])[:, 1]):.4f}", 1]
 
 
+def _flights() -> Any:
+    table = pq.read_table(DATA / "flights.parquet").to_pandas().astype({"carrier": "category", "origin": "category"})
+    return table, (table.pop("late") == "yes").to_numpy() * 1
+
+
 def flights() -> Rows:
     yield ["flights.parquet, defaults, no validation", "Seconds", "AUC on the last 30,000", "Time over LightGBM's"]
-    table = pq.read_table(DATA / "flights.parquet").to_pandas().astype({"carrier": "category", "origin": "category"})
-    late = (table.pop("late") == "yes").to_numpy() * 1
-    yield from _beside_lightgbm(table, late, 30_000)
+    yield from _beside_lightgbm(*_flights(), 30_000)
 
 
 def noisy() -> Rows:
@@ -71,16 +75,22 @@ def noisy() -> Rows:
     yield from _beside_lightgbm(*noisy_rows(2_100_000), 100_000)
 
 
+def _beside_nystroem(X: Any, y: Any, held: int, kernel: str, gamma: float, C: float) -> list[object]:
+    ours = svmcore.SVC(kernel=kernel, gamma=gamma, C=C, max_vectors=1000)
+    peer = make_pipeline(Nystroem(kernel, gamma=gamma, n_components=1000, random_state=0), LinearSVC(C=C))
+    models, seconds = zip(*(timed(partial(model.fit, X[:-held], y[:-held])) for model in (ours, peer)), strict=True)
+    scores = [f"{roc_auc_score(y[-held:], model.decision_function(X[-held:])):.4f}" for model in models]
+    return [*seconds, f"{seconds[1] / seconds[0]:.1f}x", *scores]
+
+
 def nystroem() -> Rows:
-    """The peer stores rows times landmarks, and is too slow for more rows than these."""
-    yield ["RBF, 1,000 landmarks", "svmcore, s", "Nystroem + LinearSVC, s", "Ratio", "Our AUC", "Theirs"]
-    (X, y), (new, truth) = noisy_rows(50_000), noisy_rows(30_000, seed=1)
-    peer = make_pipeline(Nystroem(gamma=GAMMA, n_components=1000, random_state=0), LinearSVC())
-    models, seconds = zip(
-        *(timed(partial(model.fit, X, y)) for model in (svmcore.SVC(gamma=GAMMA, max_vectors=1000), peer)), strict=True
-    )
-    scores = [f"{roc_auc_score(truth, model.decision_function(new)):.4f}" for model in models]
-    yield ["50,000 noisy rows", *seconds, f"{seconds[1] / seconds[0]:.1f}x", *scores]
+    """On flights, both get the features, kernel and C that the defaults learn. The peer needs 8 GB for them."""
+    yield ["1,000 landmarks", "svmcore, s", "Nystroem + LinearSVC, s", "Ratio", "Our AUC", "Theirs"]
+    yield ["50,000 noisy rows", *_beside_nystroem(*noisy_rows(80_000), 30_000, "rbf", GAMMA, 1)]
+    table, late = _flights()
+    model = svmcore.train(table[:-30_000], late[:-30_000], validation=False, max_vectors=100)
+    X, learnt = model.encoder.encode(read_table(table)).X, model.report.parameters
+    yield ["flights.parquet", *_beside_nystroem(X, late, 30_000, learnt.kernel.split("(")[0], learnt.gamma, learnt.C)]
 
 
 def tenth() -> Rows:
@@ -124,7 +134,7 @@ def _standardised(table: Table) -> Any:
 
 
 def _untuned(names: str) -> dict[str, Case]:
-    """Tables that none of the solver's constants was chosen on, one-hot and standardised, at the default options."""
+    """Tables, one-hot and standardised, at the default options."""
     tables = {name: (MAIN | FURTHER | HELD_OUT)[name] for name in names.split()}
     return {name: Case(partial(_standardised, table), {}, table.type.upper()) for name, table in tables.items()}
 
@@ -132,6 +142,12 @@ def _untuned(names: str) -> dict[str, Case]:
 def tables() -> Rows:
     cases = _untuned("Telco bank spam Satellite ames CPS1988 cells lending_club hpc_data diamonds")
     return _exact_fits("Exact fits on ten more tables", cases, {"scikit-learn": sklearn.svm, "intelex": sklearnex.svm})
+
+
+def unseen() -> Rows:
+    """None of the solver's constants was chosen on these."""
+    cases = _untuned("adult mlc_churn credit_data housing bikeshare wine attrition Vehicle HealthInsurance NMES1988")
+    return _exact_fits("Exact fits on unseen tables", cases, {"scikit-learn": sklearn.svm, "intelex": sklearnex.svm})
 
 
 def predictions() -> Rows:
@@ -144,7 +160,7 @@ def predictions() -> Rows:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     svmcore.warm_up()
-    parts = {part.__name__: part for part in (flights, noisy, nystroem, tenth, wide, tables, predictions)}
+    parts = {part.__name__: part for part in (flights, noisy, nystroem, tenth, wide, tables, unseen, predictions)}
     for chosen in sys.argv[1:] or parts:
         rows = parts[chosen]()
         print_table([str(title) for title in next(rows)], rows)

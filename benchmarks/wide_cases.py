@@ -76,4 +76,8 @@ WIDE = {
     "unit-20000": Case(lambda: unit_rows(2000, 20_000), {"C": 4, "gamma": 1}),
     "genes": Case(lambda: synthetic(1000, 4000, 5), {"C": 4, "gamma": 1 / 4000}),
     "indicators": Case(lambda: indicators(12_000, 12, 40), {"C": 1, "gamma": 1 / 480}),
+    # None of the solver's constants was chosen on the rest.
+    "mixed-512": Case(lambda: synthetic(16_000, 512), {"C": 4, "gamma": 1 / 512}),
+    "unit-1024": Case(lambda: unit_rows(10_000, 1024, 3), {"C": 10, "gamma": 0.5}),
+    "mixed-12000": Case(lambda: synthetic(2500, 12_000), {"C": 1, "gamma": 1 / 12_000}),
 }

@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 from svmcore.arrays import Floats, Indices, Matrix, Reals, is_dense, plain
 from svmcore.kernels.jit import as_int, compiled, inner, reordered
 from svmcore.kernels.program import ABSOLUTE, SQUARED, largest_gamma
-from svmcore.kernels.simd import SQUARE, aligned, lanes, transpose
+from svmcore.kernels.simd import SQUARE, STRIP_BYTES, aligned, lanes, transpose
 
 # Shares of filled rows at which the kinds cost about the same.
 _DENSE_SHARE, _COMMON_SHARE = 0.3, 0.12
 _ALWAYS_DENSE, _ALWAYS_COMMON = 24, 512  # numbers of columns too small to be worth another kind
 _SPARSE_OVERHEAD = 8  # what having any sparse columns adds to a value's cost, in dense columns
-_EXPAND_FROM = {SQUARED: 8, ABSOLUTE: 6}  # dense columns
+# In dense columns. In AVX-512's many registers, differences keep up with products for longer, and they round less.
+_EXPAND_FROM = {SQUARED: 48 if STRIP_BYTES > 64 else 8, ABSOLUTE: 6}
 _EXPAND_REACH, _SPARSE_REACH = 30.0, 1e3  # the greatest `reaches` at which norms may stand in for differences
 _OUTLIERS, _OUTLIER_REACH = 0.02, 300.0  # the share of rows that may lie past `_EXPAND_REACH`, and how far
 _SAMPLE, _SAMPLE_VALUES = 1024, 2**19

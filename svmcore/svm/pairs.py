@@ -123,10 +123,10 @@ class PairSolver:
         data = (self.gram.diagonal, self._starts, self._targets, weights, self.last, solved.table)
         formulation, tol, size = Formulation.of(params), float(params.tol), len(weights)
         if size <= ONE_MATRIX:
-            everyone, whole = np.arange(size), self._grams.whole(control)
+            everyone, whole, numbers = np.arange(size), self._grams.whole(control), np.arange(len(self.classes))
 
             def some(part: slice) -> None:
-                solve_small(formulation, tol, whole, everyone, *data, self.classes[part], solved.figures[part])
+                solve_small(formulation, tol, whole, everyone, *data, self.classes, solved.figures, numbers[part])
 
             in_tasks(some, len(self.classes), 200 * self._mean_pair**2, control)
             return
@@ -139,11 +139,8 @@ class PairSolver:
             i, j = grams.bands[chosen[0]][:, None], grams.bands[chosen[-1]]
             if len(pairs := pair_number(i, j, k)[i < j]):
                 rows, places = np.concatenate([grams.band_rows[band] for band in chosen]), np.empty(size, np.intp)
-                places[rows], figures = np.arange(len(rows)), solved.figures[pairs]
-                solve_small(
-                    formulation, tol, grams.of_bands(chosen, alone), places, *data, self.classes[pairs], figures
-                )
-                solved.figures[pairs] = figures
+                places[rows], matrix = np.arange(len(rows)), grams.of_bands(chosen, alone)
+                solve_small(formulation, tol, matrix, places, *data, self.classes, solved.figures, pairs)
 
         threads.run(meet, len(meetings), control.n_jobs)
 

@@ -62,49 +62,58 @@ def solve_small(
     table: Floats,
     classes: Indices,
     figures: Any,
+    pairs: Indices,
 ) -> None:
-    """Each pair as one block of `whole`, where a row lies at its `places`. One that is slow to converge is left."""
-    for pair in range(len(classes)):
-        rows, lines, targets = pair_rows(
-            starts, all_targets, weights, classes[pair, 0], classes[pair, 1], figures[pair]
-        )
+    """Each of `pairs` as one block of `whole`, where a row lies at its `places`. One that converges slowly is left."""
+    # With hundreds of classes, allocating and calling cost more than solving, so a pair does little of either.
+    size, room, largest = lanes(whole), np.empty(0), 4 * SMALL_PAIR
+    own, spots, everyone = np.empty((4, largest)), np.empty(largest, np.uintp), np.arange(largest)
+    own_weights, own_diagonal, Ka, g = own[0], own[1], own[2], own[3]
+    for pair in pairs:
+        record = figures[pair]
+        rows, lines, targets = pair_rows(starts, all_targets, weights, classes[pair, 0], classes[pair, 1], record)
         if not 0 < len(rows) <= 2 * SMALL_PAIR:
             continue
-        own_weights, own_diagonal = np.empty(len(rows)), np.empty(len(rows))
+        warm = False
         for at in range(len(rows)):
             own_weights[at], own_diagonal[at] = weights[rows[at]], diagonal[rows[at]]
-        problem = formulate(formulation, targets, own_weights)
-        a = warm_start(problem, last, rows, lines)
+            warm |= last[1, lines[at], rows[at]] != 0
+        problem = formulate(formulation, targets, own_weights[: len(rows)])
+        a = warm_start(problem, last, rows, lines) if warm else np.zeros(len(problem.p))
         make_feasible(problem, a)
-        count, size = len(a), lanes(whole)
+        count, steps = len(a), 0
         width = (count + size - 1) // size * size
-        K, block = aligned(np.zeros(count * width + 16)).reshape(count, width), np.arange(count)
-        spots = np.empty(count, np.uintp)
+        if len(room) < count * width:
+            room = aligned(np.empty(count * width + 16))
+        K = room[: count * width].reshape(count, width)
         for i in range(count):
             spots[i] = places[rows[problem.rows[i]]]
         for i in range(count):
             source = whole[spots[i]]
             for j in range(count):
                 K[i, j] = source[spots[j]]
-        steps = 0
-        for _ in range(5):
-            Ka = np.zeros(len(rows))
+            for j in range(count, width):
+                K[i, j] = 0
+        for turn in range(5):
             for i in range(count):
-                K[i, i] = whole[spots[i], spots[i]]
+                K[i, i], Ka[i] = whole[spots[i], spots[i]], 0
+            for i in range(count):
                 for j in range(len(rows) if a[i] else 0):
                     Ka[j] += a[i] * K[i, j]
-            audit = audit_point(problem, a, Ka, own_diagonal, tol)
-            if audit.outcome != UNFINISHED:
-                break
             for i in range(count):
+                g[i] = Ka[problem.rows[i]] + problem.ridge[i] * a[i] - problem.p[i]
                 K[i, i] += problem.ridge[i]
-            variables = (a, audit.g, problem.lo, problem.hi, problem.groups)
-            ends = gradient_range(*variables, len(problem.sums))
-            steps += solve_block(
-                K, block, *variables, ends, 0.9 * tol * audit.unit, 1e-6, min(1000 + 50 * count, SMALL_STEPS // 5)
-            )[2]
-        if audit.outcome == CONVERGED:
-            result = interpret(formulation, targets, problem, a, audit, figures[pair])
-            for at in range(len(rows)):
-                table[0, lines[at], rows[at]], table[1, lines[at], rows[at]] = result[0, at], result[1, at]
-            figures[pair].steps, figures[pair].outcome = steps, CONVERGED
+            unit = 1.0
+            if turn or warm or problem.relative:
+                audit = audit_point(problem, a, Ka, own_diagonal, tol)
+                if audit.outcome == CONVERGED:
+                    result = interpret(formulation, targets, problem, a, audit, record)
+                    for at in range(len(rows)):
+                        table[0, lines[at], rows[at]], table[1, lines[at], rows[at]] = result[0, at], result[1, at]
+                    record.steps, record.outcome = steps, CONVERGED
+                if audit.outcome != UNFINISHED:
+                    break
+                unit = audit.unit
+            variables = (a, g, problem.lo, problem.hi, problem.groups)
+            ends, limit = gradient_range(*variables, len(problem.sums)), min(1000 + 50 * count, SMALL_STEPS // 5)
+            steps += solve_block(K, everyone[:count], *variables, ends, 0.9 * tol * unit, 1e-6, limit)[2]
