@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from svmcore import threads
 from svmcore.arrays import Floats, Indices, Matrix, is_dense, plain, totals
 from svmcore.errors import InputError
-from svmcore.kernels.matrices import ONE_TASK, in_tasks
+from svmcore.kernels.matrices import in_tasks
 from svmcore.params import CLASSIFIERS
 from svmcore.prediction import calibration
 from svmcore.prediction.expansion import Expansion
@@ -24,7 +24,8 @@ from svmcore.prediction.screening import UNDECIDED, Screen
 if TYPE_CHECKING:
     from svmcore.cuda.scoring import CudaSums
 
-_GPU_WORK = 2e8  # multiply-adds, under which a batch is scored sooner on the CPU
+# Multiply-adds, under which a batch is scored sooner without waking other threads, and without a GPU.
+_THREADED_WORK, _GPU_WORK = 1e8, 2e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +136,7 @@ class Machine(Expansion):
         count, width = X.shape
         if width != self.n_features:
             raise InputError(f"the rows have {width} features, and the model takes {self.n_features}")
-        if count * self.cost < ONE_TASK:
+        if count * self.cost < _THREADED_WORK:
             return answer(X, 0)
         parts = {}
 
