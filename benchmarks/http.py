@@ -3,7 +3,7 @@
     python -m benchmarks.http [--rounds N] [WORD ...]
 
 Words select the cases whose names hold one of them. One-row cases keep 16 connections busy. Larger ones send one
-request at a time and report the median, since the slowest peer answers only a few in a run. The six JSON cases
+request at a time and report the median, since the slowest peer answers only a few in a run. The JSON cases
 give the median of their rounds, and the other forms are measured once. Numbers are sent with up to six decimals.
 """
 
@@ -33,6 +33,7 @@ from sklearn.svm import SVC
 import svmcore
 from benchmarks import peer_servers, wrk
 from benchmarks.peer_servers import MLSERVER, SKLEARN
+from benchmarks.tables import HELD_OUT
 from benchmarks.timing import DATA, geometric_mean, print_table
 from tests.servers import Server
 
@@ -44,6 +45,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "calibrated": {"C": 2, "gamma": 2, "probability": True},
     "churn": {"kernel": "rbf"},
 }
+# Tables on which nothing about serving was tuned.
+UNTUNED = {name: HELD_OUT[name] for name in ("cells", "lending_club", "hpc_data")}
+OPTIONS |= {name: {"kernel": "rbf"} for name in UNTUNED}
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Case:
         return f"{self.form}, {self.model}, {self.rows:,} row{'s' * (self.rows > 1)}"
 
 
-MAIN = [Case("JSON", model, rows) for rows in (1, 1000) for model in ("svmguide1", "letter", "usps")]
+MAIN = [Case("JSON", model, rows) for rows in (1, 1000) for model in ("svmguide1", "letter", "usps", *UNTUNED)]
 OTHERS = [
     Case(form, model, rows)
     for form, model in {
@@ -77,7 +81,9 @@ def dataset(model: str) -> tuple[Any, Any]:
     if model == "churn":
         frame = pd.read_csv(DATA / "Telco-Customer-Churn.csv", na_values=" ").dropna().sample(frac=1, random_state=0)
         return frame.drop(columns=["customerID", "Churn"]), frame["Churn"].to_numpy()
-    if model in ("letter", "usps"):
+    if model in UNTUNED:
+        X, y = UNTUNED[model].standardised()
+    elif model in ("letter", "usps"):
         with np.load(DATA / {"letter": "letter_libsvm.npz", "usps": "usps.npz"}[model]) as arrays:
             X, y = arrays["X"].astype(float), arrays["y"]
         X = X / 7.5 - 1 if model == "letter" else X
@@ -178,7 +184,7 @@ def report(title: str, cases: list[Case], urls: dict[str, str], rounds: int, cor
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each server in the six JSON cases")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each server in the JSON cases")
     arguments = parser.parse_args()
     main_cases, others = (
         [case for case in cases if any(word in str(case) for word in arguments.words or [""])]

@@ -12,20 +12,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 import sklearn.svm
 import sklearnex.svm
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 import svmcore
 from benchmarks import predict
 from benchmarks.cases import CASES, Case, head
-from benchmarks.tables import FURTHER, HELD_OUT, MAIN, Table
+from benchmarks.tables import FURTHER, HELD_OUT, MAIN
 from benchmarks.timing import DATA, geometric_mean, median_seconds, print_table
 from benchmarks.wide_cases import WIDE
 from svmcore.readers import read_table
@@ -126,17 +124,10 @@ def wide() -> Rows:
     return _exact_fits("Exact fits on wide data", WIDE, {"intelex": sklearnex.svm})
 
 
-def _standardised(table: Table) -> Any:
-    columns, y, _, _ = table.split(seed=0, rows=8000)
-    X = pd.get_dummies(columns).astype(float)
-    y = scale(y.astype(float)) if table.type == "svr" else np.unique(y, return_inverse=True)[1]
-    return np.ascontiguousarray(scale(X.fillna(X.mean()))), y
-
-
 def _untuned(names: str) -> dict[str, Case]:
     """Tables, one-hot and standardised, at the default options."""
     tables = {name: (MAIN | FURTHER | HELD_OUT)[name] for name in names.split()}
-    return {name: Case(partial(_standardised, table), {}, table.type.upper()) for name, table in tables.items()}
+    return {name: Case(table.standardised, {}, table.type.upper()) for name, table in tables.items()}
 
 
 def tables() -> Rows:
@@ -153,7 +144,7 @@ def unseen() -> Rows:
 def predictions() -> Rows:
     yield predict.HEADER
     ratios: list[float] = []
-    yield from predict.rows(_untuned("bank spam Satellite ames"), ratios)
+    yield from predict.rows(_untuned("Telco cells lending_club hpc_data diamonds"), ratios)
     yield ["geometric mean", *[None] * 6, f"{geometric_mean(ratios):.1f}x"]
 
 

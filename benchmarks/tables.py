@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import scale
 
 from benchmarks.cases import libsvm
 from benchmarks.timing import DATA
@@ -38,6 +39,13 @@ class Table:
         X, y = X.iloc[order].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[order], y[order]
         test = slice(size, size + test_rows)
         return X[:size], y[:size], X[test], y[test]
+
+    def standardised(self) -> tuple[Any, Any]:
+        """Up to 8,000 rows as an estimator takes them: one-hot, filled in and standardised."""
+        columns, y, _, _ = self.split(seed=0, rows=8000)
+        X = pd.get_dummies(columns).astype(float)
+        y = scale(y.astype(float)) if self.type == "svr" else np.unique(y, return_inverse=True)[1]
+        return np.ascontiguousarray(scale(X.fillna(X.mean()))), y
 
     def _columns(self) -> tuple[Any, Any]:
         if isinstance(found := self.read(), tuple):
