@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?=
 
-.PHONY: run test test-lowest test-console test-clients test-infrastructure test-containers image fuzz lint bench up iris
+.PHONY: run test test-slow test-lowest test-clients test-infrastructure test-containers image fuzz lint bench up iris
 .DELETE_ON_ERROR:
 
 # The API, the console and a training worker. More flags: make run ARGS="--port 9000"
@@ -13,7 +13,11 @@ run: .venv/.has-run
 # Compiling first, once, keeps the test processes from all doing it at the same time.
 test: .venv/.has-test
 	$(BIN)/python -c "import svmcore; svmcore.warm_up()"
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: .venv/.has-test
+	$(BIN)/python -c "import svmcore; svmcore.warm_up()"
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 # The same tests with each dependency at the lowest version that pyproject.toml allows.
 # The lowest FastAPI imports a module that OpenTelemetry has since deprecated.
@@ -23,10 +27,6 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/python -c "import svmcore; svmcore.warm_up()"
 	.venv-lowest/bin/pytest -n 2 --dist loadfile -W "ignore:The opentelemetry._logs module" $(ARGS)
-
-# The console in Chromium at every pairing of screen width and keys. `make test` runs each width and each kind once.
-test-console: .venv/.has-test
-	CONSOLE_MATRIX=1 $(BIN)/pytest tests/app/console $(ARGS)
 
 # Other people's clients. Each has an environment of its own, because their pins conflict with ours.
 CLIENTS ?= .venv-clients

@@ -85,5 +85,5 @@ def test_every_make_target():
 
 def test_every_method_of_the_client_and_of_a_model():
     methods = {name for owner in (Client, Model) for name, _ in inspect.getmembers(owner, inspect.isfunction)}
-    for_the_service = {"check_interval", "describe", "explanation_of", "intervals_of", "width"}
+    for_the_service = {"check_interval", "describe", "explanation_of", "intervals_of", "predicted_beside", "width"}
     assert {name for name in methods if name[0] != "_"} - for_the_service - quoted("python.md") == set()

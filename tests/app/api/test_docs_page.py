@@ -134,6 +134,7 @@ def test_a_scoring_route_sends_its_options_and_the_routing_key(fresh, docs):
     assert answer["base"] + sum(answer["contributions"][0]) == pytest.approx(answer["predictions"][0])
 
 
+@pytest.mark.slow
 def test_an_upload_sends_only_a_file_that_the_page_shows(docs, flowers):
     for operation, media_type in [("evaluate", FORM), ("predict", "application/octet-stream")]:
         route = toggled(docs, operation)
@@ -146,6 +147,7 @@ def test_an_upload_sends_only_a_file_that_the_page_shows(docs, flowers):
         expect_no_file(route)
 
 
+@pytest.mark.slow
 def test_the_form_and_the_json_of_train_each_keep_what_they_hold(docs, flowers):
     docs.get_by_role("link", name="POST /train").click()
     route = docs.locator("#operations-Training-train")
@@ -189,6 +191,7 @@ def test_a_deletion_that_is_not_confirmed_is_not_sent(fresh, docs):
     assert fresh.http.get("/models/dear").status_code == 200
 
 
+@pytest.mark.slow
 def test_a_refusal_is_documented_and_comes_into_view_on_a_phone(fresh):
     with fresh.visit("/docs#/Scoring/predict", viewport=PHONE) as page:
         route = page.locator("#operations-Scoring-predict")
@@ -199,6 +202,7 @@ def test_a_refusal_is_documented_and_comes_into_view_on_a_phone(fresh):
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
+@pytest.mark.slow
 def test_with_no_key_the_guide_leads_to_a_promotion_on_a_phone(browser, tmp_path):  # noqa: F811
     with serve(tmp_path, trainer=False, refresh_seconds=0.01) as keyless:
         for _ in range(2):
@@ -238,6 +242,7 @@ def test_a_models_page_asks_for_a_key_and_keeps_the_users_text_as_text(fresh, tm
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
+@pytest.mark.slow
 def test_the_page_of_a_model_with_thousands_of_columns_runs_its_example(fresh):
     fresh.upload("wide", wide_model())
     with fresh.visit("/models/wide/docs") as page:

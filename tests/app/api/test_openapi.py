@@ -87,6 +87,7 @@ def test_every_route_parameter_and_option_is_described_and_none_is_asked_for_twi
         assert [name for name, one in asked if not one.get("description")] == [], path
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_mismatch(shipped):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{shipped.url}/openapi.json", "--checks", CHECKS]
     command += [

@@ -12,8 +12,6 @@ KEY, PREFIX, REBOUND = "admin-key", "/svm", "rebound.test"
 MARKUP, QUOTES = "<img src=x onerror=alert(1)>", 'it\'s $(touch ran) `touch ran` "x", ;y'
 PHONE, DESK = {"width": 390, "height": 800}, {"width": 1280, "height": 800}
 
-in_full_matrix = pytest.mark.skipif(not os.environ.get("CONSOLE_MATRIX"), reason="make test-console runs it")
-
 # Whatever is past the screen's edge, or would have to be scrolled to sideways.
 _CUT_OFF = """() => [...document.querySelectorAll("body *:not(svg *, input, select, option)")].filter((one) => {
     const box = one.getBoundingClientRect(), scrolls = getComputedStyle(one).overflowX !== "visible";

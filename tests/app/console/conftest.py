@@ -1,4 +1,4 @@
-"""A browser, two servers, and a second site. `make test-console` sets CONSOLE_MATRIX for the slower combinations."""
+"""A browser, two servers, and a second site."""
 
 import shutil
 import threading

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import svmcore
 from svmserve.cli import main
-from tests.app.console.browsing import DESK, KEY, PHONE, assert_whole, follow, in_full_matrix, run_curl, visiting
+from tests.app.console.browsing import DESK, KEY, PHONE, assert_whole, follow, run_curl, visiting
 from tests.servers import serve
 
 X = np.random.default_rng(0).normal(size=(60, 2))
@@ -41,7 +41,7 @@ def test_an_open_page_follows_a_promotion_or_says_why_it_cannot(browser, keyless
         expect(page.locator("#stale")).to_contain_text('has no version or alias "1"')
 
 
-@in_full_matrix
+@pytest.mark.slow
 def test_an_open_page_says_that_the_key_has_changed(browser, tmp_path):
     with serve(tmp_path, trainer=False, admin_key=KEY) as server, visiting(browser, server.url) as page:
         server.stop()
@@ -91,7 +91,7 @@ def test_links_lead_to_a_versions_pictures_and_its_report_file_has_the_same(brow
         assert json.loads(run_curl(page, tmp_path))["predictions"] == ["versicolor"]
 
 
-@pytest.mark.parametrize("viewport", [PHONE, pytest.param(DESK, marks=in_full_matrix)], ids=["phone", "desk"])
+@pytest.mark.parametrize("viewport", [PHONE, pytest.param(DESK, marks=pytest.mark.slow)], ids=["phone", "desk"])
 def test_long_names_and_numbers_stay_readable_and_in_their_places(browser, keyless, viewport):
     name = f"{viewport['width']}".ljust(64, "m")
     keyless.upload(name, svmcore.train(1.7e9 + X, 3e9 * X[:, 0]))

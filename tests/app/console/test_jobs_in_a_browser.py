@@ -24,7 +24,6 @@ from tests.app.console.browsing import (
     drop,
     enter,
     follow,
-    in_full_matrix,
     press,
     run_curl,
     tab_to,
@@ -43,8 +42,8 @@ def figures(bars):
     [
         pytest.param("keyed", PHONE, "dark", id="keyed-phone"),
         pytest.param("keyless", DESK, "light", id="keyless-desk"),
-        pytest.param("keyed", DESK, "dark", id="keyed-desk", marks=in_full_matrix),
-        pytest.param("keyless", PHONE, "light", id="keyless-phone", marks=in_full_matrix),
+        pytest.param("keyed", DESK, "dark", id="keyed-desk", marks=pytest.mark.slow),
+        pytest.param("keyless", PHONE, "light", id="keyless-phone", marks=pytest.mark.slow),
     ],
 )
 def test_from_the_sample_to_a_monitored_model(browser, request, access, viewport, scheme):

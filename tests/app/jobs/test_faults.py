@@ -117,6 +117,7 @@ def deployment(tmp_path):
         yield Deployment(tmp_path, database, s3, stack)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", [0])
 def test_no_job_is_lost_or_published_twice_and_scoring_goes_on(deployment, seed):

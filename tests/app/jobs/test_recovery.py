@@ -13,6 +13,7 @@ from tests.app.jobs.cluster import ENDLESS, descendant, noise_csv, running, smal
 from tests.servers import Server, eventually
 
 
+@pytest.mark.slow
 def test_five_clean_restarts_cost_a_job_nothing(site):
     job = site.submit()
     for restart in range(1, 6):
@@ -30,6 +31,7 @@ def test_five_clean_restarts_cost_a_job_nothing(site):
     assert site.ended(job).version == 1
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_loses_its_job_and_cannot_publish_it_again(site):
     frozen, job = site.worker(), site.submit()
     child = frozen.child()
@@ -57,7 +59,10 @@ def test_a_frozen_worker_loses_its_job_and_cannot_publish_it_again(site):
     assert (first.version, site.jobs.get(job.id)) == (1, first)
 
 
-@pytest.mark.parametrize("victim", ["server", "svmserve.jobs.worker", "svmserve.jobs.child"])
+@pytest.mark.parametrize(
+    "victim",
+    ["server", *(pytest.param(f"svmserve.jobs.{name}", marks=pytest.mark.slow) for name in ("worker", "child"))],
+)
 def test_kill_9_with_one_job_running_and_two_queued_loses_none(tmp_path, victim):
     server = Server(tmp_path, worker_timeout=2, job_priority="normal").start()
 
