@@ -10,7 +10,7 @@ from svmcore.preprocessing import Encoder
 from svmcore.readers import read_table
 from svmcore.solver.dense_blocks import BlockStore
 from svmcore.solver.gram import TiledGram
-from svmcore.solver.stored import RoundedGram
+from svmcore.solver.stored import RoundedGram, StoredGram
 from svmcore.svm import fit
 from svmcore.training import train
 
@@ -27,7 +27,7 @@ def warm_up() -> None:
     machine.decision(narrow[:1])
     fit(wide, (wide[:, 0] > 0) * 1, Params("svc", rbf(0.01), cache_size=1))
     fit(np.tile(wide, 2), np.arange(600) % 2, Params("svc", rbf(0.01)))
-    _round_a_matrix(TiledGram(wide[:20], rbf(0.01), centred=True))
+    _store_matrices(TiledGram(wide[:20], rbf(0.01), centred=True))
     fit(narrow, np.arange(1600) % 2, Params("nu_svc", rbf(100.0), nu=0.9))
     fit(narrow, (narrow[:, 0] > 0) * 1, Params("svc", linear()))
     fit(random.normal(size=(1600, 170)), (narrow[:, 0] > 0) * 1, Params("svc", linear(), C=1e-3))
@@ -41,9 +41,10 @@ def warm_up() -> None:
         train(texts, [0, 1], kernel=name, text="text", validation=False).explain(texts)
 
 
-def _round_a_matrix(gram: TiledGram) -> None:
-    """A fit does so only on thousands of wide rows."""
+def _store_matrices(gram: TiledGram) -> None:
+    """A fit takes these ways only on thousands of wide rows, or where float32 has stalled."""
     control, rows = Control(), gram.index
     rounded = RoundedGram(BlockStore(gram, [rows], np.int32).matrix([0], control), gram)
     rounded.block(rows, np.float32, control)
     rounded.times(rows, rows, gram.diagonal, np.float32, control)
+    StoredGram(np.eye(len(rows))).block(rows, np.float64, control)
