@@ -174,9 +174,8 @@ def solve_block(
     room = aligned(np.zeros((3 + 2 * n_groups) * width + 16, K.dtype)).reshape(3 + 2 * n_groups, width)
     room[3:] = -1e30 if K.itemsize == 4 else -1e300
     vectors = _Vectors(room[0], room[1], room[2], room[3 : 3 + n_groups], room[3 + n_groups :])
-    own = _Variables(
-        np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.int8), np.empty(count), np.empty(count)
-    )
+    columns = np.empty((6, count))  # one allocation: for a small block, each takes as long as a step
+    own = _Variables(columns[0], columns[1], columns[2], np.empty(count, np.int8), columns[3], columns[4])
     for at in range(count):
         variable = block[at]
         own.a[at] = own.anchor[at] = a[variable]
@@ -184,7 +183,7 @@ def solve_block(
         # Only differences within a group matter, and they keep their digits best near zero.
         vectors.g[at], vectors.diagonal[at] = g[variable] - ends[groups[variable], LEVEL], K[at, at]
     steps = _iterate(K, own, vectors, target, reduction, limit)
-    moved, deltas, changes = np.empty(count, np.intp), np.empty(count), 0
+    moved, deltas, changes = np.empty(count, np.intp), columns[5], 0
     for at in range(count):
         if own.a[at] != a[block[at]]:
             moved[changes], deltas[changes] = block[at], own.a[at] - a[block[at]]

@@ -73,15 +73,16 @@ def assemble(
 
 def certificate_of(figures: NDArray[Any]) -> Certificate:
     """From each pair's `FIGURES`."""
-    outcomes = set(figures["outcome"].tolist()) - {CONVERGED}
-    primal, dual = sum(figures["primal"].tolist()), sum(figures["dual"].tolist())
+    outcomes = set(figures["outcome"][figures["outcome"] != CONVERGED].tolist())
+    with np.errstate(over="ignore", invalid="ignore"):
+        primal, dual = float(figures["primal"].sum()), float(figures["dual"].sum())
     return Certificate(
         converged=not outcomes,
-        kkt_gap=max(figures["kkt_gap"].tolist()),
+        kkt_gap=float(figures["kkt_gap"].max()),
         primal=primal,
         dual=dual,
         duality_gap=max(0.0, primal - dual),
-        steps=sum(figures["steps"].tolist()),
+        steps=int(figures["steps"].sum()),
         stop_reason=next((reason for outcome, reason in _STOP_REASONS.items() if outcome in outcomes), "converged"),
     )
 

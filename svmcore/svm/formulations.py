@@ -40,7 +40,8 @@ def formulate(formulation: Formulation, targets: Floats, weights: Floats) -> Dua
     kind, C, nu, epsilon, squared = formulation
     size, regression = len(weights), kind >= SVR
     count = size * (1 + regression)
-    p, lo, hi, ridge = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
+    columns = np.zeros((4, count))
+    p, lo, hi, ridge = columns[0], columns[1], columns[2], columns[3]
     rows, groups = np.empty(count, np.intp), np.zeros(count, np.int8)
     offset, total, positive = _offset(targets), 0.0, 0.0
     for at in range(count):
