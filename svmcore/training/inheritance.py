@@ -48,7 +48,8 @@ def inherit(
     unset |= {"weight"} if has_weights else set()
     unset |= set() if _may_be_a_workbook(source) else {"sheet"}
     unset |= {name for (option, value), names in _DEFEATED_BY.items() if stated.get(option) == value for name in names}
-    inherited = {name: value for name, value in _options_of(model).items() if name not in unset and name not in stated}
+    earlier = _options_of(model, stated.get("target"))
+    inherited = {name: value for name, value in earlier.items() if name not in unset and name not in stated}
     inherited = _without_columns_of(stated, inherited)
     for base in _bases(stated, inherited):
         if _agree(base):
@@ -77,14 +78,18 @@ def _may_be_a_workbook(source: Any) -> bool:
         return file.read(64).startswith(WORKBOOKS)
 
 
-def _options_of(model: Model) -> Options:
+def _options_of(model: Model, new_target: Any) -> Options:
     report = model.report
     if report.rows is None:
         raise InputError("like names an imported model, which has no training options: give the options themselves")
     options = model.spec.model_dump(mode="json", exclude_defaults=True, exclude=set(_OF_ONE_JOB), warnings=False)
     if "target" in options and report.target and model.encoder.named:
         options["target"] = report.target  # its position may have moved
-    if "threshold" in options and report.positive is not None:
+    if (
+        "threshold" in options
+        and report.positive is not None
+        and new_target in (None, report.target, model.spec.target)
+    ):
         options["positive"] = str(report.positive)  # the other class may be the rarer now
     return options
 

@@ -101,3 +101,9 @@ def test_an_imported_model_has_no_options_to_pass_on(tmp_path):
     plain = svmcore.train([[0.0], [1.0]], [0, 1], kernel="linear", scale=False, validation=False)
     with pytest.raises(InputError, match="imported"):
         inherit(import_model(export_libsvm(plain, tmp_path / "m").model_file), {})
+
+
+def test_a_thresholds_class_is_passed_on_only_for_the_same_target():
+    model = svmcore.train(ROWS, target="kind", kernel="linear", probability=True, threshold=0.3)
+    assert inherit(model, {"target": "kind"}).positive == "high"
+    assert inherit(model, {"target": "w"}).positive is None
