@@ -79,11 +79,13 @@ class Machine(Expansion):
 
     def predicted_from(self, decision: Floats, shape: str) -> NDArray[Any] | None:
         """What `predict` gives for the rows that have this `decision`, or None if that alone does not say."""
-        if self.platt is not None:
-            return None
         if self.n_classes > 2 and shape == "ovr":
-            return None if self.label_rule == "votes" else decision.argmax(axis=1)
-        return self._labels(decision)
+            return decision.argmax(axis=1) if self.platt is None and self.label_rule != "votes" else None
+        if self.platt is None:
+            return self._labels(decision)
+        if self.label_rule == "class_sigmoids":
+            return None
+        return self._likeliest(self._calibrated(decision.reshape(len(decision), -1)))
 
     def probabilities(self, X: Matrix) -> tuple[Floats, Indices]:
         """Class probabilities, and the class for which probability times class weight is greatest."""
@@ -95,12 +97,20 @@ class Machine(Expansion):
             logs = -np.logaddexp(0, (np.c_[-scores, scores] if k == 2 else scores) * platt[:, 0] + platt[:, 1])
             p = np.exp(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
         else:
-            p = self._answer(X, lambda scores: calibration.probabilities(-scores if k == 2 else scores, platt, k))
-        return p, (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
+            p = self._answer(X, self._calibrated)
+        return p, self._likeliest(p)
 
     def __getstate__(self) -> dict[str, Any]:
         # A scorer is laid out for this processor or GPU, so it must not travel.
         return {field.name: getattr(self, field.name) for field in fields(self)} | {"device": "cpu"}
+
+    def _calibrated(self, scores: Floats) -> Floats:
+        assert self.platt is not None
+        return calibration.probabilities(-scores if self.n_classes == 2 else scores, self.platt, self.n_classes)
+
+    def _likeliest(self, p: Floats) -> Indices:
+        codes: Indices = (p if self.class_weight is None else p * self.class_weight).argmax(axis=1)
+        return codes
 
     def _labels(self, scores: Floats) -> NDArray[Any]:
         votes = self.label_rule == "votes"
