@@ -122,7 +122,12 @@ def test_a_failed_save_leaves_the_old_file(content, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("number", "name"), [(1, "table"), (1, "sparse"), (2, "table"), (2, "landmarks"), (2, "anomalies")]
+    ("number", "name"),
+    [
+        (1, "table"),
+        (1, "sparse"),
+        *((2, name) for name in ("table", "landmarks", "anomalies", "threshold", "intervals")),
+    ],
 )
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_file_of_each_format_gives_the_answers_that_it_gave_when_it_was_written(number, name, saved_again):
@@ -132,7 +137,11 @@ def test_a_file_of_each_format_gives_the_answers_that_it_gave_when_it_was_writte
     rows = answers.pop("rows")
     assert model.score(rows).predictions() == pytest.approx(answers.pop("predict"), abs=1e-6)
     for output, expected in answers.items():
-        assert model.score(rows, output).values == pytest.approx(np.array(expected), abs=1e-9)
+        if output == "explain":
+            found = model.explain(rows).contributions
+        else:
+            found = model.predict_interval(rows, 0.8) if output == "intervals" else model.score(rows, output).values
+        assert found == pytest.approx(np.array(expected), abs=1e-9)
 
 
 def test_an_option_that_this_release_does_not_know_is_kept_as_a_record(content):

@@ -3,7 +3,10 @@
 import errno
 import json
 import os
+import shutil
 import time
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -104,6 +107,17 @@ def test_replicas_are_summed_and_a_killed_one_loses_only_what_it_had_not_saved(s
     site.count(second, 50)
     site.now += 1
     assert [one.report("m").rows for one in (first, second, site.monitor())] == [124, 174, 124]
+
+
+def test_counts_and_a_log_of_format_1_are_read(tmp_path):
+    shutil.copytree(Path(__file__).with_name("format1"), tmp_path, dirs_exist_ok=True)
+    settings, now = Settings(models=f"{tmp_path}/models", prediction_log=f"{tmp_path}/log"), 1_800_000_060
+    with closing(ModelCache(registry := Registry(settings))) as cache:
+        report = Monitor(registry, cache, lambda: now).report("m")
+    assert (report.rows, report.predictions.rows, report.drifted, report.warnings) == (30, 30, False, [])
+    assert report.canary.disagreement == 2 / 8
+    metrics = feedback.join(settings, "m", ["a", "b", "c"], ["up", "down", "down"], 0, now).results[0].metrics
+    assert (metrics.rows, metrics.accuracy) == (3, pytest.approx(2 / 3))
 
 
 def test_days_of_counts_become_few_files_with_the_same_sum_and_go_with_the_retention(site):
