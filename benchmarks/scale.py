@@ -105,18 +105,21 @@ def tenth() -> Rows:
 
 
 def _exact_fits(title: str, cases: dict[str, Case], peers: dict[str, Any]) -> Rows:
-    yield [title, "Size", "svmcore, s", *(f"{name}, s" for name in peers), "vs best"]
+    """The first of the three fits is given apart, since it pays most for fresh memory."""
+    yield [title, "Size", "svmcore, s", *(f"{name}, s" for name in peers), "vs best", "First fits"]
     ratios = []
     for name, case in cases.items():
         X, y = case.load()
-        seconds = []
+        runs = []
         for module, options in ((svmcore, {}), *((peer, {"cache_size": 4000}) for peer in peers.values())):
             model = getattr(module, case.estimator)(**case.options, **options)
             model.fit(X[:300], y[:300])
-            seconds.append(median_seconds(partial(model.fit, X, y), budget=1))
-        ratios.append(min(seconds[1:]) / seconds[0])
-        yield [name, f"{X.shape[0]:,} x {X.shape[1]:,}", *seconds, f"{ratios[-1]:.1f}x"]
-    yield ["geometric mean", *[None] * (2 + len(peers)), f"{geometric_mean(ratios):.1f}x"]
+            runs.append([timed(partial(model.fit, X, y))[1] for _ in range(3)])
+        seconds, first = np.median(runs, axis=1).tolist(), [run[0] for run in runs]
+        ratios.append([min(times[1:]) / times[0] for times in (seconds, first)])
+        yield [name, f"{X.shape[0]:,} x {X.shape[1]:,}", *seconds, *(f"{ratio:.1f}x" for ratio in ratios[-1])]
+    means = (f"{geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
+    yield ["geometric mean", *[None] * (2 + len(peers)), *means]
 
 
 def wide() -> Rows:
