@@ -29,7 +29,7 @@ from svmcore.schema import labelled, refuse_sentinels
 from svmcore.schema.inference import is_sparse
 from svmcore.schema.labels import NothingToLearn
 from svmcore.spec import TrainSpec
-from svmcore.svm.landmarks import Batch
+from svmcore.svm.landmarks import Batch, Batches
 from svmcore.training.dataset import Dataset
 from svmcore.training.trainer import Fit, Trainer
 
@@ -107,7 +107,7 @@ def fit_large_file(
     file: LargeFile, sample: Dataset, encoder: Encoder, trainer: Trainer, tuning: Tuning | None, control: Control
 ) -> tuple[Fit, Counts]:
     with closing(EncodedRows(file, encoder, sample.classes, control.part(None, 0.05, 0.15))) as rows:
-        fit = trainer.fit(tuning, control, rows.batches)
+        fit = trainer.fit(tuning, control, rows.write)
     notes = (f"{rows.unlabelled:,} row(s) with no target were left out",) if rows.unlabelled else ()
     return fit, Counts(rows.count, rows.unlabelled, sample.min_prediction if rows.least_target >= 0 else None, notes)
 
@@ -126,10 +126,21 @@ class EncodedRows:
         with suppress(OSError):
             self._spool.close()
 
-    def batches(self, mapped: Callable[[Matrix], Matrix], target: Callable[[Floats], Floats]) -> Iterator[Batch]:
-        """One pass. The first writes the file, so every pass must name the same `mapped`."""
-        if not self._shapes:
-            self._write(mapped)
+    def write(self, mapped: Callable[[Matrix], Matrix], target: Callable[[Floats], Floats]) -> Batches:
+        """Fill the temporary file, and give the passes over it."""
+        encoder = self._encoder
+        try:
+            with self._control.interruptible() as control:
+                for table in self._file.batches(encoder.names[j] for j in encoder.used if encoder.named):
+                    control.pulse()
+                    control.report((table.start + len(table)) / self._file.rows)
+                    self._add(table, mapped)
+        except OSError as error:
+            remedy = "free some, or set TMPDIR to a larger disk"
+            raise InputError(f"{gettempdir()} has no room for the encoded rows ({error}): {remedy}") from None
+        return lambda: self._read(target)
+
+    def _read(self, target: Callable[[Floats], Floats]) -> Iterator[Batch]:
         position = 0
         for rows, width, dense in self._shapes:
             self._spool.seek(position)
@@ -137,16 +148,6 @@ class EncodedRows:
             position = self._spool.tell()
             X = parts[0] if dense else csr(*parts, (rows, width))  # type: ignore[call-arg]
             yield Batch(X, codes, target(targets), weight, numbers)
-
-    def _write(self, mapped: Callable[[Matrix], Matrix]) -> None:
-        encoder = self._encoder
-        try:
-            for table in self._file.batches(encoder.names[j] for j in encoder.used if encoder.named):
-                self._control.report((table.start + len(table)) / self._file.rows)
-                self._add(table, mapped)
-        except OSError as error:
-            remedy = "free some, or set TMPDIR to a larger disk"
-            raise InputError(f"{gettempdir()} has no room for the encoded rows ({error}): {remedy}") from None
 
     def _add(self, table: Table, mapped: Callable[[Matrix], Matrix]) -> None:
         spec, encoder, classes = self._file.spec, self._encoder, self._classes

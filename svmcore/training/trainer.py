@@ -2,9 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,15 +20,15 @@ from svmcore.report import Label, Parameters, Tuning
 from svmcore.spec import REGRESSORS, TrainSpec, applies
 from svmcore.splitting import Fold, Splitter
 from svmcore.svm import fit
-from svmcore.svm.landmarks import Batch
+from svmcore.svm.landmarks import Batches
 from svmcore.svm.streaming import fit_batches
 from svmcore.training.auto import Placed, Recipe, Sample, learn, recipes_for
 
 Hyperparameters = Mapping[str, float]
 """Values for some of C, gamma, nu and epsilon, in the units that a user gives them in; under a recipe, factors on the
 values that it learnt."""
-Stream = Callable[[Callable[[Matrix], Matrix], Callable[[Floats], Floats]], Iterator[Batch]]
-"""One pass over encoded rows that are not in memory, given what to make of their vectors and of their targets."""
+Stream = Callable[[Callable[[Matrix], Matrix], Callable[[Floats], Floats]], Batches]
+"""The passes over encoded rows that are not in memory, given what to make of their vectors and of their targets."""
 
 # As a share of the held-out error, a tube this narrow costs no accuracy.
 _TUBE = 0.1
@@ -188,7 +187,7 @@ class Trainer:
         if stream is None:
             machine = fit(self.X, self.target, params, self.weight, control, self.classes, self.splitter)
         else:
-            batches = partial(stream, self.mapped, lambda y: (y - self.mean) / self.unit)
+            batches = stream(self.mapped, lambda y: (y - self.mean) / self.unit)
             machine = fit_batches(batches, len(self.classes or ()), replace(params, loss="squared_hinge"), control)
         if self.type not in REGRESSORS or not self.spec.scale:
             return machine

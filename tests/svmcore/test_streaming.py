@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import signal
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,26 @@ def test_a_bad_cell_outside_the_sample_is_refused_with_its_line(column, cell, me
     rows.loc[5000, column] = cell
     with pytest.raises(InputError, match=message):
         svmcore.train(csv(rows), target="y", validation=False)
+
+
+@pytest.mark.parametrize("step", ["labelled", "Batch"], ids=["encoding", "first pass"])
+def test_ctrl_c_is_heard_by_the_next_batch(monkeypatch, step):
+    calls, original = [], getattr(streaming, step)
+
+    def interrupted(*arguments, **options):
+        calls.append(step)
+        if len(calls) == 1:
+            signal.raise_signal(signal.SIGINT)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(streaming, step, interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            svmcore.train(csv(frame(0)), target="y", kernel="rbf", max_vectors=50, validation=False)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(calls) == 1
 
 
 def test_one_negative_target_outside_the_sample_lifts_the_floor():
