@@ -61,7 +61,7 @@ class Descent:
             if not target < gap < math.inf:
                 break
             control.report(math.log(self.first_gap / gap) / math.log(self.first_gap / target))
-            moved, deltas = self._improve(ends, target, limit - self.steps, control)
+            moved, deltas = self._improve(ends, target, limit, control)
             if not len(moved):
                 break
             self._update(moved, deltas, control)
@@ -77,15 +77,15 @@ class Descent:
         return int(np.count_nonzero(self._all))
 
     def _improve(self, ends: Floats, target: float, limit: int, control: Control) -> tuple[Indices, Floats]:
-        """One round. Gives the variables that moved, and how far."""
+        """One round, which leaves `steps` within `limit`. Gives the variables that moved, and how far."""
         if self._pivoting.is_due(int(ends[:, selection.FREE].sum()), self._support):
-            moved, deltas = self._pivot(ends, limit, control)
-            if len(moved):
+            moved, deltas = self._pivot(ends, limit - self.steps, control)
+            if len(moved) or self.steps == limit:
                 return moved, deltas
         if len(self._a) > self._gram.block_size and self._shrinking:
             self._shrink(selection.violators(*self._variables, ends))
         improve = self._improve_part if len(self._a) > _PARTS * self._gram.part_size else self._improve_block
-        return improve(ends, target, limit, control)
+        return improve(ends, target, limit - self.steps, control)
 
     def _pivot(self, ends: Floats, limit: int, control: Control) -> tuple[Indices, Floats]:
         variables = (self._a, self.g - ends[self._groups, selection.LEVEL], self._lo, self._hi)

@@ -41,3 +41,12 @@ def test_a_step_stays_feasible_and_never_climbs(rank):
             assert g @ move + move @ K @ move / 2 <= 0
             moves += move.any()
     assert moves > 10
+
+
+@pytest.mark.parametrize("max_iter", [30, 100])
+def test_a_failed_step_counts_towards_max_iter(monkeypatch, max_iter):
+    monkeypatch.setattr(Pivoting, "is_due", lambda *_: True)
+    monkeypatch.setattr(Pivoting, "step", lambda _, K, a, *rest: a)
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    with pytest.warns(match="did not converge"):
+        assert svmcore.SVC(max_iter=max_iter).fit(X, np.arange(600) % 2).n_iter_ == max_iter
