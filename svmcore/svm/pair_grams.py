@@ -46,6 +46,13 @@ class PairGrams:
         edges = self._starts.tolist() if len(self._starts) > 3 else [0, self._starts[-1]]  # a lone pair shares nothing
         self._classes = BlockStore(self._gram, [np.arange(*ends) for ends in pairwise(edges)], dtype)
 
+    def room(self, params: Params, budget: float, keep: bool) -> float:
+        """How many pairs can hold their values at once, in `budget` bytes."""
+        counts = np.diff(self._starts)
+        if self._classes is not None:
+            return strategy.room_for_blocks(counts, self._classes.dtype, keep, budget)
+        return strategy.room_for_caches(self._gram, counts, params, keep, budget)
+
     def of_pair(
         self, classes: tuple[int, ...], rows: Indices, params: Params, budget: float, keep: bool, control: Control
     ) -> Gram:

@@ -151,8 +151,9 @@ class PairSolver:
         left = (solved.figures["outcome"] == outcome).nonzero()[0].tolist()
         if not left:
             return
-        parallel = strategy.parallel_pairs(self.gram, len(left), control)
-        budget = strategy.cache_bytes(params, control) / (len(self.classes) if keep else parallel)
+        memory = strategy.cache_bytes(params, control)
+        parallel = strategy.parallel_pairs(self.gram, len(left), self._grams.room(params, memory, keep), control)
+        budget = memory / len(self.classes) if keep else memory
         control = control.part(None, 0, 1)
 
         def work(turn: int) -> None:

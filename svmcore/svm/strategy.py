@@ -10,6 +10,7 @@ from svmcore import cuda, resources
 from svmcore.arrays import Floats, Indices, Matrix
 from svmcore.control import Control
 from svmcore.errors import InputError
+from svmcore.kernels.matrices import padded
 from svmcore.kernels.rounding import is_bounded
 from svmcore.params import Params
 from svmcore.solver.audit import ROUNDED_SHARE
@@ -112,9 +113,27 @@ def may_overrun(gram: Gram, rows: int, control: Control) -> bool:
     return values * (gram.cost + 50) * _SECONDS_A_COLUMN > control.n_jobs * control.remaining()
 
 
-def parallel_pairs(gram: Gram, pairs: int, control: Control) -> int:
-    """How many pairs are solved side by side. With too few to keep the threads busy, each gets all the threads."""
-    return min(control.n_jobs, gram.max_parallel, pairs) if pairs >= max(4, control.n_jobs) else 1
+def parallel_pairs(gram: Gram, pairs: int, room: float, control: Control) -> int:
+    """How many pairs are solved side by side. With too few to keep the threads busy, each gets all the threads.
+
+    A pair's values are summed in an order that depends on its memory. So that the threads cannot change a result, no
+    pair gives up memory to another: at most as many run as there is `room` for.
+    """
+    return max(1, int(min(control.n_jobs, gram.max_parallel, pairs, room))) if pairs >= max(4, control.n_jobs) else 1
+
+
+def room_for_blocks(counts: Indices, dtype: Any, keep: bool, budget: float) -> float:
+    """How many pairs' stored matrices fit in `budget` bytes, beside the blocks that they share."""
+    within = (counts**2).sum()
+    shared = within + keep * (counts.sum() ** 2 - within) // 2 if len(counts) > 2 else 0
+    return float((budget / np.dtype(dtype).itemsize - shared) / np.sort(counts)[-2:].sum() ** 2)
+
+
+def room_for_caches(gram: Gram, counts: Indices, params: Params, keep: bool, budget: float) -> float:
+    """How many pairs can each cache every row in `budget` bytes. Caches that are kept have fixed shares instead."""
+    rows = int(np.sort(counts)[-2:].sum())
+    shares = not keep and caches_rows(gram, rows, params, keep)
+    return budget / (4 * rows * padded(rows, np.float32)) if shares else math.inf
 
 
 def cache_bytes(params: Params, control: Control) -> float:
@@ -143,12 +162,8 @@ def stores_blocks(
     rows = int(counts.sum())
     if not is_wide(gram) or isinstance(gram, LinearGram) or np.count_nonzero(weights) < 0.7 * rows:
         return False
-    values = rows**2
-    if len(counts) > 2:
-        within, at_once = (counts**2).sum(), parallel_pairs(gram, math.comb(len(counts), 2), control)
-        values = within + keep * (values - within) // 2 + at_once * np.sort(counts)[-2:].sum() ** 2
-    size = np.dtype(stored_type(params, weights)).itemsize
-    if size * values > cache_bytes(params, control) or 0 <= params.max_iter < _STEPS_FOR_A_START:
+    room = room_for_blocks(counts, stored_type(params, weights), keep, cache_bytes(params, control))
+    if room < 1 or 0 <= params.max_iter < _STEPS_FOR_A_START:
         return False
     least = _STORED_SHARE_SEVERAL if len(counts) > 2 else _STORED_SHARE_ONE
     return support_share(rows // SAMPLE_STRIDE) > least * (0.6 if gram.cost > _PAST_CACHE else 1)

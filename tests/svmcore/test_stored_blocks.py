@@ -106,3 +106,12 @@ def test_rounded_values_stand_in_for_float64_only_where_their_bound_allows(monke
     model = getattr(svmcore, name)(**options, tol=tol).fit(X, y)
     assert any(in_float64) == (tol == 1e-8)
     assert kkt_gap(name, options, model, X, y) <= model.kkt_gap_ + 1e-12 <= tol
+
+
+@pytest.mark.parametrize(("cache_size", "stored"), [(3, False), (20, True)])
+def test_threads_change_nothing_when_memory_is_short(computed, cache_size, stored):
+    """There is room for part of one pair's rows, or for one pair's stored matrix but not for two."""
+    X, y = wide(2000, 4)
+    one, two = (svmcore.SVC(cache_size=cache_size, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert any(call[0] == 2000 for call in computed) == stored
+    assert np.array_equal(one.dual_coef_, two.dual_coef_)
