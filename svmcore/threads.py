@@ -30,7 +30,9 @@ class _BlasLimit:
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            self._limit = self._limit if self._users else _blas().limit(limits=1)
+            if not self._users:
+                self._limit = _blas().limit(limits=1)
+                self._hand_over()
             self._users += 1
         try:
             yield
@@ -39,6 +41,13 @@ class _BlasLimit:
                 self._users -= 1
                 if not self._users:
                     self._limit.restore_original_limits()
+                    self._hand_over()
+
+    @staticmethod
+    def _hand_over() -> None:
+        """Once a thread has set OpenBLAS's count, threadpoolctl ignores the others until it leaves a `with` block."""
+        with _blas().limit(limits=None):
+            pass
 
 
 @cache
