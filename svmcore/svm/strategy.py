@@ -162,6 +162,8 @@ def stores_blocks(
     rows = int(counts.sum())
     if not is_wide(gram) or isinstance(gram, LinearGram) or np.count_nonzero(weights) < 0.7 * rows:
         return False
+    if rows * min(1, 2 / len(counts)) <= SMALL_PAIR:  # this also ends the chain of samples of samples
+        return False
     room = room_for_blocks(counts, stored_type(params, weights), keep, cache_bytes(params, control))
     if room < 1 or 0 <= params.max_iter < _STEPS_FOR_A_START:
         return False

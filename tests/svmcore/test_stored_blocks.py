@@ -108,6 +108,11 @@ def test_rounded_values_stand_in_for_float64_only_where_their_bound_allows(monke
     assert kkt_gap(name, options, model, X, y) <= model.kkt_gap_ + 1e-12 <= tol
 
 
+@pytest.mark.parametrize(("name", "rows", "classes"), [("SVC", 60, 2), ("SVC", 1100, 3), ("SVR", 600, 9)])
+def test_a_max_iter_that_rules_out_the_route_for_small_pairs_still_fits(name, rows, classes):
+    assert getattr(svmcore, name)(max_iter=30_000).fit(*wide(rows, classes)).converged_
+
+
 @pytest.mark.parametrize(("cache_size", "stored"), [(3, False), (20, True)])
 def test_threads_change_nothing_when_memory_is_short(computed, cache_size, stored):
     """There is room for part of one pair's rows, or for one pair's stored matrix but not for two."""
