@@ -41,7 +41,8 @@ class _Vectors(NamedTuple):
 @inner
 def _advance(g: Reals, rise: Reals, fall: Reals, step: float, up: Reals, down: Reals, huge: float) -> tuple[int, int]:
     """Add a step to the gradient, and find the two ends of the KKT gap."""
-    lowest = highest = splat(g, -4 * huge)
+    # Tagged too, so that the positions lie within the block even if the gradient has overflowed and nothing is larger.
+    lowest = highest = tagged(splat(g, -4 * huge), as_int(0))
     amount = splat(g, step)
     for at in range(0, len(g), lanes(g)):
         gradient = fma(load(rise, at) - load(fall, at), amount, load(g, at))

@@ -96,3 +96,10 @@ def test_scores_rank_a_rare_noisy_class_and_probabilities_are_true():
 def test_a_loss_that_cannot_be_used_is_refused(options, message):
     with pytest.raises(svmcore.InputError, match=message):
         Params(kernel=laplacian(1), **options)
+
+
+def test_a_problem_with_no_minimum_is_refused():
+    X = np.random.default_rng(0).normal(size=(640, 3)) * [30, 30, 1]
+    model = svmcore.SVC(kernel="sigmoid", gamma=10, coef0=1, C=1e8, loss="squared_hinge", max_iter=260_000)
+    with pytest.raises(svmcore.InputError, match="overflows float64"):
+        model.fit(X, np.arange(640) % 7)
