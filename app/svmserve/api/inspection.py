@@ -22,7 +22,7 @@ from svmserve.api.uploads import FORM, labelled_data
 from svmserve.monitoring.reports import VersionMetrics
 from svmserve.records import LIVE
 from svmserve.registry import Loaded
-from svmserve.scoring.effort import MODERATE_VALUES, Effort, file_effort, is_wide_json, json_effort, whole
+from svmserve.scoring.effort import MODERATE_VALUES, Effort, file_effort, json_table_effort
 from svmserve.scoring.parameters import VERSION
 
 PAGE = 1000
@@ -98,11 +98,9 @@ async def evaluate(
     chosen = [await load(call, model, version[0])]
     chosen += [await load(call, chosen[0].name, other) for other in version[1:]]
     upload, limits, results = await labelled_data(call), call.service.settings.limits(), []
-    judge = json_effort if upload.name is None else file_effort
+    judge = json_table_effort if upload.name is None else file_effort
     for loaded in chosen:
         effort = judge(loaded.model, upload.content, 1 + loaded.model.machine.n_classes)
-        if upload.name is None and effort is not Effort.HEAVY and is_wide_json(whole(upload.content)):
-            effort = Effort.HEAVY
         metrics = await call.run(effort, upload.content, intake.evaluate, loaded, upload, limits)
         results.append(VersionMetrics(version=loaded.version, metrics=metrics))
     return Evaluation(model=chosen[0].name, results=results)

@@ -75,7 +75,7 @@ def is_wide_json(text: bytes) -> bool:
     """Whether these are JSON rows with too many columns for a thread to make a table of them."""
     if not _JSON.match(text):
         return False
-    rows = max(1, _count(text, b"{", 1), _count(text, b"[") - 3)
+    rows = max(1, _bracketed_rows(text))
     # A key of any object is a column of every row, so rows with different keys have more cells than bytes.
     keys = len(set(_KEY.findall(text, 0, QUICK_BYTES)))
     columns = max(keys, _count(text, b",") // rows)
@@ -100,10 +100,16 @@ def json_effort(model: Model, body: Body, width: int, binary: int = 0, extra: fl
         return Effort.QUICK
     # A row is an object or a list, or has a value for each input. A value is followed by a comma, or takes a byte.
     values = _count(body, b",") + 1 + binary
-    rows = max(_count(body, b"{", 1), _count(body, b"[") - 3, values // model.encoder.n_inputs)
+    rows = max(_bracketed_rows(body), values // model.encoder.n_inputs)
     if rows <= quick_rows:
         return Effort.QUICK
     return _beyond_quick(model, rows, width, extra) if rows <= MODERATE_JSON_ROWS else Effort.HEAVY
+
+
+def json_table_effort(model: Model, body: Body, width: int, extra: float = 0) -> Effort:
+    """As `json_effort`, for rows that are made into a table, where each column has a cost of its own."""
+    effort = json_effort(model, body, width, extra=extra)
+    return Effort.HEAVY if effort is Effort.HEAVY or is_wide_json(whole(body)) else effort
 
 
 def file_effort(model: Model, body: Body, width: int, extra: float = 0) -> Effort:
@@ -128,6 +134,10 @@ def _beyond_quick(model: Model, rows: int, width: int, extra: float) -> Effort:
     values = values_held(model, width) + max(map(len, map(str, model.classes or [""]))) // LABEL_PER_VALUE
     fits = cost <= MODERATE_COST and rows <= MODERATE_ROWS and rows * values <= MODERATE_VALUES
     return Effort.MODERATE if fits else Effort.HEAVY
+
+
+def _bracketed_rows(text: bytes) -> int:
+    return max(_count(text, b"{", 1), _count(text, b"[") - 3)
 
 
 def _count(body: bytes, mark: bytes, start: int = 0) -> int:

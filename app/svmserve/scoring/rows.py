@@ -28,8 +28,8 @@ from svmserve.scoring.effort import (
     explaining_effort,
     file_effort,
     head,
-    is_wide_json,
     json_effort,
+    json_table_effort,
     size_of,
     whole,
 )
@@ -92,11 +92,9 @@ class RowsRequest:
         # A bad row of two bytes has a reason of two hundred.
         if self.parameters.rejects and size_of(body) > QUICK_BYTES:
             return Effort.HEAVY
-        judge = file_effort if self.media_type in _FILE_NAMES else json_effort
+        judge = file_effort if self.media_type in _FILE_NAMES else json_table_effort if self.as_table else json_effort
         extra = model.spread.cost if self.interval and model.spread else 0.0
         effort = judge(model, body, self._width(model), extra=extra + model.explainer.cost if self.explain else extra)
-        if self.as_table and judge is json_effort and effort is not Effort.HEAVY and is_wide_json(whole(body)):
-            return Effort.HEAVY
         if self.explain and effort is not Effort.HEAVY:
             return explaining_effort(model, body)
         return Effort.MODERATE if self.as_table and effort is Effort.QUICK else effort
