@@ -93,7 +93,7 @@ def job_page(call: CallDep, id: str, follow: str = "") -> Response:
 
     def context() -> Context:
         job = call.service.jobs.get(id)
-        return {"job": job, "kept": _has_its_version(call.service.registry, job), "follow": bool(follow)}
+        return {"job": job, "kept": bool(_with_their_versions(call.service.registry, [job])), "follow": bool(follow)}
 
     return _page(call, "job", context)
 
@@ -246,16 +246,19 @@ def _jobs(service: Service, model: str | None, most: int) -> JobList:
             jobs += [job for job in service.jobs.list(model, "running", 0, JOBS_SHOWN) if job.id not in listed]
     except ServiceError as error:
         return JobList([], set(), str(error))
-    return JobList(jobs, {job.id for job in jobs if _has_its_version(service.registry, job)})
+    return JobList(jobs, _with_their_versions(service.registry, jobs))
 
 
-def _has_its_version(registry: Registry, job: Job) -> bool:
-    try:
-        return job.version is not None and job.version in registry.state(job.model).versions
-    except NotFound:
-        return False
-    except Damaged:  # its page says so
-        return True
+def _with_their_versions(registry: Registry, jobs: list[Job]) -> set[str]:
+    """The ids of the jobs whose version still exists. An open page asks often, so each model's log is read once."""
+    kept = set()
+    for model in {job.model for job in jobs if job.version is not None}:
+        made = [job for job in jobs if job.model == model and job.version is not None]
+        with suppress(Damaged):  # the version's page says so
+            versions = registry.recorded(model).versions
+            made = [job for job in made if job.version in versions]
+        kept |= {job.id for job in made}
+    return kept
 
 
 def _usual(state: ModelState) -> str:
