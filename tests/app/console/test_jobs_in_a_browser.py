@@ -202,6 +202,8 @@ def test_a_model_is_trained_after_a_failure_and_tried_by_keyboard_alone(browser,
         page.keyboard.type(text)
 
     with visiting(browser, keyless.home + "/") as page:
+        # Playwright starts to intercept choosers a moment after their first listener, and a key press does not wait.
+        page.on("filechooser", lambda _: None)
         choose_the_file()
         fill("#target", "outcome")
         fill("[name=type]", "A class, by")
